@@ -1,0 +1,1 @@
+"""Run iterion `.bot` workflows durably on Temporal."""

@@ -1,0 +1,5 @@
+"""The `iterion` command."""
+
+from .app import main
+
+__all__ = ["main"]

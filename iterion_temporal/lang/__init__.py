@@ -1,0 +1,1 @@
+"""Source text to a checked program. Nothing here imports Temporal or a provider."""
