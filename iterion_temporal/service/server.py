@@ -1,0 +1,107 @@
+"""How Temporal's own server is set up and run for one store."""
+
+import json
+import os
+import random
+import socket
+import sqlite3
+import subprocess
+from contextlib import closing
+from pathlib import Path
+
+from ..errors import IterionError
+from ..files import write_durably
+from .daemon import Daemon, within
+
+HOST = "127.0.0.1"
+NAMESPACE = "default"
+DATABASE = "temporal.db"  # relative, as the server puts it into a URI without quoting it
+RETENTION_DAYS = 36_500
+
+# The names are those of `contracts`, which is too heavy an import for the supervisor.
+SEARCH_ATTRIBUTES = {"IterionBot": "Keyword", "IterionStatus": "Keyword", "IterionGates": "Int"}
+
+_SETTINGS = {
+    # A step is handed to the worker in the reply to its workflow task, and no queue is throttled.
+    "system.enableActivityEagerExecution": True,
+    "history.transferProcessorMaxPollRPS": 10_000,
+    # One worker gains nothing from partitions, and a task could wait in one that nobody polls.
+    "matching.numTaskqueueReadPartitions": 1,
+    "matching.numTaskqueueWritePartitions": 1,
+    "frontend.enableServerVersionCheck": False,
+}
+_ENVIRONMENT = {
+    "GOGC": "400",
+    "TEMPORAL_VERSION_CHECK_DISABLED": "1",
+    "TEMPORAL_CONFIG_FILE": os.devnull,  # the user's profiles are for other servers
+}
+
+
+def usable_port(remembered: int = 0, other_than: int = 0) -> int:
+    """New ports lie below the range from which the system numbers outgoing connections."""
+    for port in filter(None, [remembered, *random.sample(range(20_000, 32_000), 100)]):
+        if port != other_than and _is_free(port):
+            return port
+    raise IterionError(f"cannot listen on any port of {HOST}")
+
+
+def _is_free(port: int) -> bool:
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError:
+        return False
+    return True
+
+
+def start_server(daemon: Daemon, temporal: str, port: int, ui_port: int) -> None:
+    options = [f"--db-filename={DATABASE}", f"--ui-port={ui_port}"]
+    options += ["--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=FULL"]
+    options += [f"--dynamic-config-value={key}={json.dumps(v)}" for key, v in _SETTINGS.items()]
+    _start(daemon, temporal, port, options)
+
+
+def create_database(daemon: Daemon, temporal: str, folder: Path) -> None:
+    """Let a server that nobody else knows of set up a draft, then put that in place whole.
+
+    A server killed while it creates its tables never starts again on that file. And a change of
+    retention takes seconds to reach a live server: a run that closed meanwhile would be deleted
+    a day later.
+    """
+    daemon.stop()
+    for leftover in folder.glob("draft.db*"):
+        leftover.unlink()
+    port = usable_port()
+    options = ["--db-filename=draft.db", "--headless", "--sqlite-pragma=synchronous=OFF"]
+    options += [f"--search-attribute={name}={kind}" for name, kind in SEARCH_ATTRIBUTES.items()]
+    _start(daemon, temporal, port, options)
+    try:
+        within(60, lambda: daemon.ready or not daemon.alive)
+        if not daemon.ready:
+            raise IterionError(f"{temporal} did not start: {daemon.last_words()}")
+        ask(temporal, port, "operator", "namespace", "update", f"--retention={RETENTION_DAYS}d")
+    finally:
+        daemon.stop()
+    with closing(sqlite3.connect(folder / "draft.db")) as draft:
+        write_durably(folder / DATABASE, draft.serialize())
+    for leftover in folder.glob("draft.db*"):
+        leftover.unlink()
+
+
+def ask(temporal: str, port: int, *command: str) -> str:
+    """Run a client command of the server's program, which spares importing the SDK."""
+    done = subprocess.run(
+        [temporal, *command, f"--address={HOST}:{port}", f"--namespace={NAMESPACE}"],
+        env=os.environ | _ENVIRONMENT,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=10,
+    )
+    if done.returncode:
+        raise IterionError(f"temporal {' '.join(command)}: {done.stderr.strip()}")
+    return done.stdout
+
+
+def _start(daemon: Daemon, temporal: str, port: int, options: list[str]) -> None:
+    command = [temporal, "server", "start-dev", f"--ip={HOST}", f"--port={port}"]
+    daemon.start([*command, "--log-level=error", *options], os.environ | _ENVIRONMENT)
