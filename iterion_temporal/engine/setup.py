@@ -67,6 +67,7 @@ class Setup(Frozen):
     secrets: dict[str, str] = {}  # name -> its placeholder, or the path of a file secret
     work_dir: str = ""
     worktree: Worktree | None = None
+    sandboxed: bool = False
     max_duration: float = 0
     timeouts: dict[str, float] = {}  # node -> seconds
     writers: tuple[str, ...] = ()  # the agents that can change the workspace

@@ -138,3 +138,14 @@ def _anywhere(value: Json, test: Callable[[Json, int], bool]) -> bool:
             children = item.values() if isinstance(item, dict) else item
             pending += [(child, depth + 1) for child in children if not isinstance(child, str)]
     return False
+
+
+def preview_of(value: Json) -> Json:
+    """`value` with a line of text in place of each stub, for where no blob can be read."""
+    if isinstance(value, list):
+        return [preview_of(item) for item in value]
+    if is_stub(value):
+        return f"{value['preview']}… ({value['bytes']:,} bytes in all)"
+    if isinstance(value, dict):
+        return {key: preview_of(item) for key, item in value.items()}
+    return value

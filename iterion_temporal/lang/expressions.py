@@ -173,7 +173,7 @@ class _Parser:
         else:
             left = self.subscripts(self.primary())
         while loosest <= (level := _BINDING.get(self.kind, -1)) <= tightest:
-            operators, operands = [], [left]
+            operators, operands = list[str](), [left]
             while _BINDING.get(self.kind) == level:
                 if level == _COMPARE and operators:
                     self.fail("comparisons cannot be chained; join them with &&")

@@ -1,0 +1,74 @@
+"""A parent's side of a sub-bot: numbered orders go down, and reports come up."""
+
+from typing import Literal
+
+from ..lang.ir import JsonObject
+from . import budget
+from .run import Run, TellChild
+from .state import Branch, Report
+from .steps import Failure
+
+
+def is_running(branch: Branch) -> bool:
+    return branch.visit.child is not None and branch.visit.child.report.status == "running"
+
+
+def tell_child(
+    run: Run,
+    branch: Branch,
+    action: Literal["answer", "resume", "cancel", "close", "report"],
+    gate: str = "",
+    answers: JsonObject | None = None,
+) -> None:
+    child = branch.visit.child
+    assert child
+    if child.report.status in ("finished", "failed"):
+        return
+    child.orders += 1
+    child.ceilings = budget.ceilings_for_child(run, child.report.spend)
+    if action in ("answer", "resume"):
+        child.report.status, child.report.failure = "running", None
+        child.report.gates = [other for other in child.report.gates if other.id != gate]
+    order = TellChild(child.report.run_id, child.orders, action, child.ceilings, gate, answers)
+    run.effects.append(order)
+
+
+def receive(run: Run, report: Report) -> None:
+    if not (branch := _waiting_for(run, report.run_id)) or not (child := branch.visit.child):
+        return
+    before, spend = child.report, run.state.spend
+    added = report.spend.usage.plus(before.spend.usage, -1)
+    if added.calls < 0 or report.spend.iterations < before.spend.iterations:
+        return  # Temporal's Reset has sent an old one again
+    spend.usage, branch.visit.usage = spend.usage.plus(added), branch.visit.usage.plus(added)
+    spend.iterations += report.spend.iterations - before.spend.iterations
+    if added.calls:
+        run.emit("usage_recorded", branch.id, branch.visit.node, **added.model_dump())
+    # One that crossed an order on its way says nothing about what the child does now.
+    if report.heard >= child.orders or report.status in ("finished", "failed"):
+        child.report = report
+    else:
+        before.spend = report.spend
+    if is_running(branch) and child.ceilings != budget.ceilings_for_child(run, report.spend):
+        tell_child(run, branch, "report")
+    run.wake(branch.id)
+
+
+def lose(run: Run, run_id: str, why: str) -> None:
+    """The child's execution has closed, or cannot be reached."""
+    branch = _waiting_for(run, run_id)
+    if (
+        branch
+        and (child := branch.visit.child)
+        and child.report.status not in ("finished", "failed")
+    ):
+        child.report.status, child.report.gates = "failed", []
+        child.report.failure = Failure(code="EXECUTION_FAILED", message=why)
+        run.wake(branch.id)
+
+
+def _waiting_for(run: Run, run_id: str) -> Branch | None:
+    for branch in run.state.branches.values():
+        if branch.visit.child and branch.visit.child.report.run_id == run_id:
+            return branch
+    return None
