@@ -1,0 +1,164 @@
+"""One bot's declarations by name, with groups and includes expanded: what the checks read."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from .diagnostics import Diagnostic, Findings, error, quoted
+from .forms import Property
+from .grammar import TERMINALS
+from .ir import McpServer
+from .source import Source, Span
+from .syntax import Edge, Item, Value
+from .templates import Path
+
+MODEL_GATES = ("llm", "llm_or_human", "review")
+TOURNAMENT_SCHEMA = "<tournament>"  # no author can write this name
+_TOURNAMENT_FIELDS = {
+    "outcome": ("string", "decided", "tie", "cancelled"),
+    "decided": ("bool",),
+    **dict.fromkeys(
+        ("winner", "winnerIdx", "ideas", "standings", "tieBreak", "matches", "cycles"), ("json",)
+    ),
+    "swapMode": ("string", "off", "contested", "all"),
+}
+
+
+@dataclass(eq=False)
+class Bot:
+    main: Source
+    workflow: Item
+    nodes: dict[str, Item] = field(default_factory=dict)  # without `done` and `fail`
+    edges: list[Edge] = field(default_factory=list)
+    prompts: dict[str, Value] = field(default_factory=dict)
+    inline_prompts: dict[Value, Value] = field(default_factory=dict)  # as written -> expanded
+    schemas: dict[str, Item] = field(default_factory=dict)
+    cursors: dict[str, Item] = field(default_factory=dict)
+    supervisors: dict[str, Item] = field(default_factory=dict)
+    contracts: dict[str, Item] = field(default_factory=dict)
+    mcp_servers: dict[str, Item] = field(default_factory=dict)
+    project_servers: dict[str, McpServer] = field(default_factory=dict)  # from `.mcp.json`
+    vars: dict[str, Item] = field(default_factory=dict)
+    overridden_vars: list[Item] = field(default_factory=list)
+    presets: dict[str, Item] = field(default_factory=dict)
+    attachments: dict[str, Item] = field(default_factory=dict)
+    secrets: dict[str, Item] = field(default_factory=dict)
+    skipped: set[str] = field(default_factory=set)  # words that a syntax error hid
+
+    def of_kind(self, *kinds: str) -> list[Item]:
+        return [node for node in self.nodes.values() if node.kind in kinds]
+
+    @cached_property
+    def agents(self) -> list[Item]:
+        return self.of_kind("agent", "judge")
+
+    def routers(self, *modes: str) -> list[Item]:
+        return [node for node in self.nodes.values() if router_mode(node) in modes]
+
+    @cached_property
+    def node_names(self) -> set[str]:
+        return {*self.nodes, *TERMINALS}
+
+    @cached_property
+    def edges_from(self) -> dict[str, list[Edge]]:
+        found: dict[str, list[Edge]] = {name: [] for name in (*self.nodes, *TERMINALS)}
+        for edge in self.edges:
+            found.setdefault(edge.source.data, []).append(edge)
+        return found
+
+    @cached_property
+    def loops(self) -> dict[str, Edge]:
+        """Each loop's first edge, which defines it."""
+        found: dict[str, Edge] = {}
+        for edge in self.edges:
+            if edge.loop:
+                found.setdefault(edge.loop.data, edge)
+        return found
+
+    @cached_property
+    def loop_nodes(self) -> set[str]:
+        return {end.data for edge in self.edges if edge.loop for end in (edge.source, edge.target)}
+
+    def unknown(
+        self, code: str, what: str, name: str, span: Span, known: Collection[str]
+    ) -> Findings:
+        """Reports a name that is not among `known`, unless a syntax error may have hidden it."""
+        if name not in known and name.partition(".")[0] not in self.skipped:
+            yield unknown_name(code, what, name, span, known)
+
+    def schema(self, node: Item | None, side: str) -> Item | None:
+        """The `input` or `output` schema of a node, if all its fields are known."""
+        if node is None:
+            return None
+        if node.kind == "tournament" and side == "output":
+            return self.tournament_schema
+        found = self.schemas.get(node.get(side))
+        return None if found is None or found.broken else found
+
+    @cached_property
+    def tournament_schema(self) -> Item:
+        span, rule = self.workflow.key.span, Property("type", "A tournament's result.")
+
+        def item(name: str, value: Value | None = None) -> Item:
+            return Item(Value("word", name, span), rule, "schema", value)
+
+        schema = item(TOURNAMENT_SCHEMA)
+        for name, (kind, *words) in _TOURNAMENT_FIELDS.items():
+            members = Value("list", [Value("string", word, span) for word in words], span)
+            schema.add(item(name, Value("word", kind, span))).add(item("enum", members))
+        return schema
+
+    def field(self, schema: Item | None, name: str) -> Item | None:
+        """Of a repeated field, the checks see the first."""
+        if schema is None:
+            return None
+        if schema not in self._first_fields:
+            self._first_fields[schema] = {item.name: item for item in reversed(schema.items)}
+        return self._first_fields[schema].get(name)
+
+    @cached_property
+    def _first_fields(self) -> dict[Item, dict[str, Item]]:
+        return {}
+
+    def split_output(self, path: Path) -> tuple[str, Path]:
+        """The node and the fields in `outputs.…`. A group's members have a dot in their names."""
+        if len(path) > 2 and (dotted := f"{path[1]}.{path[2]}") in self.nodes:
+            return dotted, path[3:]
+        return path[1], path[2:]
+
+    def interaction(self, node: Item) -> str:
+        own = node.get("interaction", "none")
+        mode: str = self.workflow.get("interaction", "none") if own == "none" else own
+        human = mode == "human_or_host" or (node.kind == "human" and mode not in MODEL_GATES)
+        return "human" if human else mode
+
+    def prompt_properties(self, node: Item) -> Iterator[Item]:
+        """The properties that give the node a prompt, less those that its mode does not use."""
+        names: tuple[str, ...] = ()
+        if node.kind in ("agent", "judge"):
+            names = ("system", "user", "interaction_prompt")
+        elif node.kind == "human":
+            driven = self.interaction(node) in MODEL_GATES
+            names = ("instructions", "system", "interaction_prompt")[: 3 if driven else 1]
+        elif router_mode(node) == "llm":
+            names = ("system", "user")
+        return (node[name] for name in names if node.get(name))
+
+    def prompt(self, setting: Item) -> Value | None:
+        """The text that a property such as `user:` names or holds."""
+        assert setting.value
+        return self.inline_prompts.get(setting.value) or self.prompts.get(setting.data)
+
+
+def router_mode(node: Item | None) -> str:
+    """Empty for any other node, and for a router whose mode a syntax error may have hidden."""
+    if node is None or node.kind != "router":
+        return ""
+    mode: str = node.get("mode", "" if node.broken else "fan_out_all")
+    return mode
+
+
+def unknown_name(code: str, what: str, name: str, span: Span, known: Collection[str]) -> Diagnostic:
+    hint = f"declare it, or use one of: {', '.join(sorted(known))}" if 0 < len(known) <= 8 else ""
+    found = error(code, span, f"unknown {what} {quoted(name)}", hint or "declare it")
+    return found.suggesting(name, known)
