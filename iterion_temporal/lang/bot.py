@@ -4,16 +4,19 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from .diagnostics import Diagnostic, Findings, error, quoted
+from .diagnostics import Findings, error, one_of, quoted
 from .forms import Property
 from .grammar import TERMINALS
 from .ir import McpServer
+from .reach import Reach
+from .sites import Texts
 from .source import Source, Span
 from .syntax import Edge, Item, Value
 from .templates import Path
 
 MODEL_GATES = ("llm", "llm_or_human", "review")
 TOURNAMENT_SCHEMA = "<tournament>"  # no author can write this name
+_NEWER_STAMPS = ("_duration_ms", "_fallback_used", "_served_by", "_skipped", "_session_degraded")
 _TOURNAMENT_FIELDS = {
     "outcome": ("string", "decided", "tie", "cancelled"),
     "decided": ("bool",),
@@ -67,6 +70,14 @@ class Bot:
         return found
 
     @cached_property
+    def reach(self) -> Reach:
+        return Reach(self.edges)
+
+    @cached_property
+    def texts(self) -> Texts:
+        return Texts(self)
+
+    @cached_property
     def loops(self) -> dict[str, Edge]:
         """Each loop's first edge, which defines it."""
         found: dict[str, Edge] = {}
@@ -76,15 +87,30 @@ class Bot:
         return found
 
     @cached_property
+    def loop_targets(self) -> set[str]:
+        return {edge.target.data for edge in self.edges if edge.loop}
+
+    @cached_property
     def loop_nodes(self) -> set[str]:
-        return {end.data for edge in self.edges if edge.loop for end in (edge.source, edge.target)}
+        return self.loop_targets | {edge.source.data for edge in self.edges if edge.loop}
 
     def unknown(
         self, code: str, what: str, name: str, span: Span, known: Collection[str]
     ) -> Findings:
         """Reports a name that is not among `known`, unless a syntax error may have hidden it."""
         if name not in known and name.partition(".")[0] not in self.skipped:
-            yield unknown_name(code, what, name, span, known)
+            hint = "declare it" + (
+                f", or use {one_of(sorted(known))}" if 0 < len(known) < 9 else ""
+            )
+            yield error(code, span, f"unknown {what} {quoted(name)}", hint).suggesting(name, known)
+
+    def unknown_field(self, code: str, schema: Item, name: str, span: Span) -> Findings:
+        """The run adds fields that start with `_`. iterion 0.20 makes no exception for its own."""
+        stamp = name.startswith("_") if span.source.profile == 2 else name in _NEWER_STAMPS
+        if name not in schema and not stamp:
+            hint = f"it has {', '.join(schema.latest)}" if 0 < len(schema.items) < 12 else ""
+            missing = error(code, span, f"{schema.label} has no field {quoted(name)}", hint)
+            yield missing.suggesting(name, schema.latest)
 
     def schema(self, node: Item | None, side: str) -> Item | None:
         """The `input` or `output` schema of a node, if all its fields are known."""
@@ -158,7 +184,7 @@ def router_mode(node: Item | None) -> str:
     return mode
 
 
-def unknown_name(code: str, what: str, name: str, span: Span, known: Collection[str]) -> Diagnostic:
-    hint = f"declare it, or use one of: {', '.join(sorted(known))}" if 0 < len(known) <= 8 else ""
-    found = error(code, span, f"unknown {what} {quoted(name)}", hint or "declare it")
-    return found.suggesting(name, known)
+def sandbox_mode(owner: Item) -> str:
+    sandbox = owner["sandbox"]
+    mode: str = sandbox.data or sandbox.get("mode", "inline" if sandbox.items else "")
+    return mode

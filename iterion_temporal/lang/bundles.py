@@ -1,15 +1,16 @@
 """Find the main file behind a path, and read what a bundle keeps beside it."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .diagnostics import error
+from .diagnostics import error, warning
 from .ir import Preset
 from .loader import Loader
 from .source import Source, Span, Unreadable, read_source
 from .syntax import Value, whole_text
+from .templates import TemplateError, parse_template
 from .values import Mistake
 
 if TYPE_CHECKING:
@@ -27,7 +28,6 @@ class Bundle:
     manifest_source: Source | None = None
     prompts: dict[str, Value] = field(default_factory=dict)
     presets: dict[str, Preset] = field(default_factory=dict)
-    preset_bodies: list[Value] = field(default_factory=list)
 
 
 def locate(path: Path) -> tuple[Path, Bundle | None]:
@@ -85,16 +85,16 @@ def _read_preset(bundle: Bundle, path: Path, loader: Loader) -> None:
 
     source = loader.read(path)
     front = _FRONT_MATTER.match(source.text)
+    yaml, offset, start = (front[1], front.start(1), front.end()) if front else ("", 0, 0)
     try:
-        header = read_yaml(
-            PresetHeader, source, *((front[1], front.start(1)) if front else ("", 0))
-        )
+        header = read_yaml(PresetHeader, source, yaml, offset)
+        parse_template(source.text[start:])
     except Mistake as mistake:
-        message = f"this preset is skipped: {mistake.diagnostic.message}"
-        skipped = replace(mistake.diagnostic, code="B002", severity="warning", message=message)
-        raise Mistake(skipped) from None
-    start = front.end() if front else 0
-    body = Value("word", source.text[start:], Span(source, start, len(source.text)))
-    bundle.preset_bodies.append(body)
-    preset = Preset(values=header.vars, focus=body.data.strip(), skills=header.skills)
-    bundle.presets[header.name or path.stem] = preset
+        where, reason = mistake.diagnostic.span, mistake.diagnostic.message
+    except TemplateError as fault:
+        where, reason = whole_text(source).place(start + fault.offset, 2), str(fault)
+    else:
+        preset = Preset(values=header.vars, focus=source.text[start:].strip(), skills=header.skills)
+        bundle.presets[header.name or path.stem] = preset
+        return
+    raise Mistake(warning("B002", where, f"this preset is skipped: {reason}"))

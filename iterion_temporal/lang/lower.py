@@ -4,7 +4,7 @@ import hashlib
 from typing import Any, TypeVar
 
 from . import ir
-from .bot import MODEL_GATES, TOURNAMENT_SCHEMA, Bot, router_mode
+from .bot import MODEL_GATES, TOURNAMENT_SCHEMA, Bot, router_mode, sandbox_mode
 from .bundles import Bundle
 from .cursors import lower_cursor
 from .mcp import active_servers
@@ -96,12 +96,6 @@ def _secret(item: Item) -> ir.Secret:
 
 def _budget(budget: Item) -> ir.Budget:
     return _build(ir.Budget, budget, pause_when_exceeded=budget.get("on_exceeded") == "pause")
-
-
-def sandbox_mode(owner: Item) -> str:
-    sandbox = owner["sandbox"]
-    mode: str = sandbox.data or sandbox.get("mode", "inline" if sandbox.items else "")
-    return mode
 
 
 def _sandbox(owner: Item) -> ir.Sandbox | None:

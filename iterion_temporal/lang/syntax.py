@@ -22,6 +22,10 @@ class Value:
     # For a text that is not written as it reads: the offset of each stretch, and where it stands.
     anchors: list[tuple[int, Source, int]] | None = None
 
+    @property
+    def elements(self) -> list["Value"]:
+        return self.data if self.kind == "list" else [self]
+
     def place(self, offset: int, length: int = 1) -> Span:
         """Where `data[offset : offset + length]` was written."""
         source, start = self._origin(offset)
@@ -117,11 +121,14 @@ class Item:
         item = self.latest.get(name)
         return item.data if item and item.value else default
 
+    def elements(self, *names: str) -> list[Value]:
+        """The values of these properties, with lists spread."""
+        values = (item.value for name in names if (item := self.latest.get(name)))
+        return [element for value in values if value for element in value.elements]
+
     def written(self, *names: str) -> list[Value]:
-        """The values of these properties, and the elements of lists. Empty texts are left out."""
-        values = [v for name in names if name in self.latest and (v := self.latest[name].value)]
-        flat = [e for v in values for e in (v.data if v.kind == "list" else [v])]
-        return [value for value in flat if value.data != ""]
+        """The same without empty texts, which mean "not set"."""
+        return [value for value in self.elements(*names) if value.data != ""]
 
     def walk(self) -> Iterator["Item"]:
         """The items in force below this one, at any depth."""
