@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from .errors import BadInput, NodeError
@@ -34,6 +34,7 @@ class Git:
     folder: Path
     env: Mapping[str, str]
     lock: tuple[int, ...] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
 
     def __call__(self, *arguments: str, stdin: str = "") -> str:
         code, output, errors = self.run(*arguments, stdin=stdin)
@@ -55,7 +56,7 @@ class Git:
                 ["git", "--no-optional-locks", "-C", str(self.folder), *settings, *arguments],
                 input=os.fsencode(stdin),
                 capture_output=True,
-                env={**env, "LC_ALL": "C"},
+                env={**env, **self.variables, "LC_ALL": "C"},
                 start_new_session=True,
                 pass_fds=self.lock,
             )
@@ -67,7 +68,7 @@ class Git:
         return replace(self, folder=Path(folder))
 
     def setting(self, **variables: str) -> "Git":
-        return replace(self, env={**self.env, **variables})
+        return replace(self, variables={**self.variables, **variables})
 
     def as_person(self, name: str, email: str) -> "Git":
         return self.setting(
