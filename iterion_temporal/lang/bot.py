@@ -74,6 +74,11 @@ class Bot:
         return Reach(self.edges)
 
     @cached_property
+    def forward_reach(self) -> Reach:
+        """Along edges that belong to no loop."""
+        return Reach([edge for edge in self.edges if not edge.loop])
+
+    @cached_property
     def texts(self) -> Texts:
         return Texts(self)
 

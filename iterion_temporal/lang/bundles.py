@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .diagnostics import error, warning
+from .diagnostics import Mistake, error, warning
 from .ir import Preset
 from .loader import Loader
 from .source import Source, Span, Unreadable, read_source
 from .syntax import Value, whole_text
 from .templates import TemplateError, parse_template
-from .values import Mistake
 
 if TYPE_CHECKING:
     from .manifest import Manifest

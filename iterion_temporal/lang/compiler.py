@@ -22,7 +22,7 @@ MAX_NODES = 50_000
 MAX_SUBBOTS = 256
 
 
-@dataclass
+@dataclass(eq=False)
 class Compilation:
     file: str  # the main file, as given; for a folder or an archive, its absolute path
     program: Program | None = None  # None if there is any error
@@ -73,7 +73,7 @@ def compile_path(path: str | Path) -> Compilation:
 def compile_source(text: str, path: str | Path | None = None) -> Compilation:
     """Compile text that may not be saved. What it imports or includes is found from `path`."""
     main, data = Path(path) if path else None, text.encode(errors="replace")
-    return _compile(str(path or "<source>"), data, main, main and bundle_around(main))
+    return _compile(str(path or "<source>"), data, main, bundle_around(main) if main else None)
 
 
 def _compile(name: str, data: bytes, path: Path | None, bundle: Bundle | None) -> Compilation:
@@ -82,13 +82,13 @@ def _compile(name: str, data: bytes, path: Path | None, bundle: Bundle | None) -
     keys = {}
     for member in family.members:  # grows as sub-bots are found
         nodes = member.bot.of_kind("subbot") if member.bot else []
-        keys[id(member)] = {node.name: family.child(member, node) for node in nodes}
+        keys[member] = {node.name: family.child(member, node) for node in nodes}
     root.diagnostics = in_order(family.diagnostics)
     root.source_hash = str(family.fingerprint)
     if not root.errors:
-        programs = {id(m): lower(m.bot, m.bundle, keys[id(m)]) for m in family.members if m.bot}
-        subbots = {key: programs[id(child)] for key, child in family.children.items()}
-        root.program = _with_subbots(programs[id(root)], subbots)
+        programs = {m: lower(m.bot, m.bundle, keys[m]) for m in family.members if m.bot}
+        subbots = {key: programs[child] for key, child in family.children.items()}
+        root.program = _with_subbots(programs[root], subbots)
     return root
 
 

@@ -41,6 +41,13 @@ class Diagnostic:
 Findings = Iterator[Diagnostic]
 
 
+class Mistake(Exception):
+    """Abandons the line or the file being read."""
+
+    def __init__(self, diagnostic: Diagnostic) -> None:
+        self.diagnostic = diagnostic
+
+
 def error(code: str, span: Span, message: str, hint: str = "") -> Diagnostic:
     return Diagnostic(code, "error", span, message, hint)
 

@@ -2,10 +2,10 @@
 
 from itertools import pairwise
 
-from .diagnostics import Diagnostic, error, quoted
+from .diagnostics import Diagnostic, Mistake, error, quoted
 from .grammar import CLAUSES
 from .syntax import Edge, Item, Value
-from .values import Mistake, ValueReader
+from .values import ValueReader
 
 _CLAUSE_HINT = "an edge may have 'when', 'else', 'as' and 'with'"
 

@@ -10,9 +10,9 @@ from .loader import Loader
 from .source import MAX_FILE_BYTES
 from .syntax import Edge, Item, Value
 
-_PARAMETER = re.compile(r"\{\{\s*!?\s*params\.(\w*)\s*\}\}")
+_PARAMETER = re.compile(r"\{\{\s*+!?\s*+params\.(\w*)\s*\}\}")
 _OWN_NAME = r"(?P<root>outputs|loop|each)\.(?P<name>\w+)"
-_IN_TEMPLATE = re.compile(r"\{\{\s*!?\s*" + _OWN_NAME)
+_IN_TEMPLATE = re.compile(r"\{\{\s*+!?\s*+" + _OWN_NAME)
 _IN_EXPRESSION = re.compile(r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|(?<![\w.])""" + _OWN_NAME)
 
 

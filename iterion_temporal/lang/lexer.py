@@ -7,11 +7,12 @@ data is a message and a hint, which the parser reports if it cannot pass over th
 
 import re
 
-from .diagnostics import Diagnostic, error, newer, warning
+from .diagnostics import Diagnostic, Mistake, error, newer, warning
 from .source import Source, Span
 from .syntax import Value
 
 MAX_NAME = 1024
+MAX_TOKENS = 1_000_000
 
 _TOKEN = re.compile(
     r"""[ \t]*+(?:
@@ -27,7 +28,7 @@ _TOKEN = re.compile(
 )
 _NO_CODE = r"(?:[ ]*+(?:#[^\n]*+)?\n)*+"
 _LINE = re.compile(_NO_CODE + r"(?P<indent>[ \t]*+)(?P<empty>(?:#[^\n]*+)?(?:\n|\Z))?")
-_HEADER = re.compile(_NO_CODE + r"(?:dsl[ \t]*:[ \t]*(?P<profile>[0-9]{1,9})\b)?")
+_HEADER = re.compile(_NO_CODE + r"(?:dsl[ \t]*:[ \t]*(?P<profile>[0-9]{1,9})\b)?" + _NO_CODE)
 _STRICT = re.compile(r"^ *##[ \t]*strict-escape(?:: ?| = )on[ \t]*$", re.MULTILINE)
 _FIRST_TEXT = re.compile(r"(?:[ ]*+\n)*+(?P<margin>[ ]*+)")
 _STRAY_TEXT = re.compile(
@@ -98,13 +99,13 @@ class _Lexer:
                 position = self.code(position)
                 if after_prompt := self.opens_prompt(first):
                     position = self.prompt(position, width)
-        self.tokens += [Value("line", -1, self.span(len(self.text), len(self.text)))] * 3
+        self.tokens += [Value("line", -1, self.span(len(self.text), len(self.text)))] * 4
         return self.tokens
 
     def code(self, position: int) -> int:
         """Reads to the end of the line and returns the start of the next."""
         text, source, tokens = self.text, self.source, self.tokens
-        while True:
+        while len(tokens) <= MAX_TOKENS:
             found = _match(_TOKEN, text, position)
             kind, position = found.lastgroup or "", found.end()
             if kind == "end":
@@ -127,6 +128,8 @@ class _Lexer:
                 tokens.append(Value(*_number_or_fault(kind, written), span))
                 if kind == "bar":
                     return position
+        message = f"the file holds more than {MAX_TOKENS:,} words, strings and marks"
+        raise Mistake(error("E001", tokens[-1].span, message, "split it into sub-bots"))
 
     def quoted(self, written: str, span: Span) -> Value:
         value = Value("string", written, span)

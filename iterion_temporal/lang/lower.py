@@ -26,7 +26,6 @@ def lower(bot: Bot, bundle: Bundle | None, subbots: dict[str, str]) -> ir.Progra
     if bot.of_kind("tournament"):
         schemas[TOURNAMENT_SCHEMA] = bot.tournament_schema
     bundled = bundle.manifest.attachments if bundle and bundle.manifest else {}
-    contract = bot.contracts.get(workflow.get("contract"))
     worktree = workflow.get("worktree")
     guard = workflow.get("loop_budget_guard", "on" if bot.main.profile == 2 else "off")
     ignored, refused = unsupported(bot, bundle)
@@ -56,7 +55,7 @@ def lower(bot: Bot, bundle: Bundle | None, subbots: dict[str, str]) -> ir.Progra
         tool_policy=workflow.get("tool_policy", ()),
         worktree=worktree if worktree in ("", "auto") else "none",
         sandbox=_sandbox(workflow),
-        contract_outputs=contract and {p.name: p.get("from") for p in contract["outputs"].items},
+        contract_outputs=_contract_outputs(bot),
         folder=str(bot.main.path.parent.resolve()) if bot.main.path else "",
         bundle=bundle is not None,
         ignored=ignored,
@@ -92,6 +91,11 @@ def _attachment(item: Item, bundled: str) -> ir.Attachment:
 def _secret(item: Item) -> ir.Secret:
     value = item.get("value") or item.data
     return _build(ir.Secret, item, value=value, as_file=item.get("as") == "file")
+
+
+def _contract_outputs(bot: Bot) -> dict[str, str] | None:
+    contract = bot.contracts.get(bot.workflow.get("contract"))
+    return {port.name: port.get("from") for port in contract["outputs"].items} if contract else None
 
 
 def _budget(budget: Item) -> ir.Budget:
@@ -162,9 +166,9 @@ class _Nodes:
             case "tool":
                 return _tool(node, common)
             case "router":
-                provider = node.get("provider") if router_mode(node) == "llm" else ""
-                item_name = node.get("as") or None
-                return _build(ir.Router, node, provider=provider, item_name=item_name, **common)
+                common["provider"] = node.get("provider") if router_mode(node) == "llm" else ""
+                over, item_name = node.get("over").strip(), node.get("as") or None
+                return _build(ir.Router, node, over=over, item_name=item_name, **common)
             case "compute":
                 return _build(ir.Compute, node, expressions=_pairs(node["expr"].items), **common)
             case "subbot":
@@ -185,7 +189,7 @@ class _Nodes:
         """The prompt's name. Equal inline texts share one."""
         text = self.bot.prompt(setting)
         if text is None or setting.value not in self.bot.inline_prompts:
-            return text and str(setting.data)
+            return setting.data if text else None
         name = f"_inline_{hashlib.sha256(text.data.encode()).hexdigest()[:12]}"
         self.prompts[name] = text.data
         return name
@@ -227,7 +231,8 @@ class _Nodes:
         mode = self.bot.interaction(node)
         model = node.get("interaction_model") or node.get("model")
         fields = {"interaction": mode, "model": model if mode in MODEL_GATES else "", **common}
-        fields["system"] = fields.pop("interaction_prompt", None) or fields.get("system")
+        alternative = fields.pop("interaction_prompt", None)
+        fields["system"] = fields.get("system") or alternative
         if mode != "review":
             fields |= dict.fromkeys(_REVIEW_ONLY)
         return _build(ir.Human, node, **fields)

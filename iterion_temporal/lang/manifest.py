@@ -5,9 +5,8 @@ from typing import Any, ClassVar, Literal, TypeVar
 import yaml
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
 
-from .diagnostics import error, quoted
+from .diagnostics import Mistake, error, quoted
 from .source import Source, Span
-from .values import Mistake
 
 MAX_ALIASES = 20  # more could expand a small file to an enormous value
 
@@ -97,7 +96,7 @@ class _Loader(yaml.SafeLoader):
         self.aliases += 1
         if self.aliases > MAX_ALIASES:
             raise yaml.YAMLError(f"it has more than {MAX_ALIASES} aliases")
-        super().fetch_alias()  # type: ignore[no-untyped-call]
+        super().fetch_alias()
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         return {k: v for k, v in super().construct_mapping(node, deep).items() if v is not None}

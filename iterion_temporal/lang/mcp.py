@@ -60,13 +60,12 @@ def project_servers(main: Source, diagnostics: list[Diagnostic]) -> dict[str, Mc
 
 
 def _from_json(entry: Any) -> McpServer:
-    transport = entry.get("type") or entry.get("transport")
-    transport = transport or ("http" if entry.get("url") else "stdio")
-    return McpServer(
-        transport="http" if transport == "streamable-http" else transport,
-        oauth=bool(entry.get("auth")),
-        **{k: entry[k] for k in ("command", "args", "env", "url", "headers") if entry.get(k)},
+    fields = {k: entry[k] for k in ("command", "args", "env", "url", "headers") if entry.get(k)}
+    written = (
+        entry.get("type") or entry.get("transport") or ("http" if "url" in fields else "stdio")
     )
+    fields["transport"] = "http" if written == "streamable-http" else written
+    return McpServer(**fields, oauth=bool(entry.get("auth")))
 
 
 def active_servers(bot: Bot, node: Item) -> tuple[str, ...]:

@@ -5,27 +5,31 @@ are marked `broken`, so that the checks do not report what was only lost.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 
-from .diagnostics import Diagnostic, closest, error, newer, one_of, quoted
+from .diagnostics import Diagnostic, Mistake, closest, error, newer, one_of, quoted
 from .edge_parser import EdgeReader
 from .forms import Body, Property
 from .grammar import DECLARATIONS, SECTIONS, STATEMENTS
 from .node_grammar import EFFORTS, MAPPING, NODES
 from .source import Source, Span
 from .syntax import File, Item, Value
-from .values import Mistake, outside
+from .values import outside
 
 _KEYWORDS = (*DECLARATIONS, *SECTIONS, *STATEMENTS)
 _BLANK_LINE = re.compile(r"\n *\n")
 
 
 def parse(source: Source, diagnostics: list[Diagnostic]) -> File:
-    if "\0" in source.text[:4]:
-        message = "the file is not UTF-8 text; it looks like UTF-16"
-        diagnostics.append(error("E006", Span(source, 0, 0), message, "save it as UTF-8"))
+    try:
+        if "\0" in source.text[:4]:
+            message = "the file is not UTF-8 text; it looks like UTF-16"
+            raise Mistake(error("E006", Span(source, 0, 0), message, "save it as UTF-8"))
+        parser = _Parser(source, diagnostics)
+    except Mistake as mistake:
+        diagnostics.append(mistake.diagnostic)
         return File(source)
-    parser = _Parser(source, diagnostics)
     if source.undecodable:
         message = "the file is not UTF-8, so this character and others may be lost"
         diagnostics.append(newer("E006", source.find("\ufffd"), message, "save it as UTF-8"))
@@ -92,7 +96,7 @@ class _Parser(EdgeReader):
 
     def guess_keyword(self, keyword: Value) -> str:
         """Reports an unknown keyword, and goes on as if it were the one that it resembles."""
-        hint = f"a declaration starts with {one_of(_KEYWORDS)}"
+        hint = "a declaration starts with a keyword such as agent, tool, prompt or workflow"
         unknown = error("E001", keyword.span, f"unknown declaration {quoted(keyword.data)}", hint)
         unknown = unknown.suggesting(keyword.data, _KEYWORDS)
         header = self.token.kind == ":" or self.peek().kind == ":"
@@ -215,20 +219,25 @@ class _Parser(EdgeReader):
         if body.edges and self.peek().kind != ":" and not self.lacks_colon(body):
             self.edges(owner)
             return
-        rule = body.properties.get(key.data) or body.entries or self.unknown_property(owner, body)
+        rule = body.properties.get(key.data) or body.entries
+        if not rule:
+            raise Mistake(_unknown_property(key, owner, body))
         self.complete(owner.add(Item(self.advance(), rule)), self.contents)
 
     def lacks_colon(self, body: Body) -> bool:
         return self.token.data in body.properties and self.peek().kind not in ("->", ".")
 
-    def unknown_property(self, owner: Item, body: Body) -> Property:
-        key = self.token
-        where = owner.label if owner.kind else quoted(owner.name)
-        hint = f"it can have {one_of(sorted(body.properties))}"
-        if len(body.properties) > 12:
-            kinds = [
-                k for k, rule in NODES.items() if rule.body and key.data in rule.body.properties
-            ]
-            hint = f"it is a property of {one_of(kinds)} nodes" if kinds else "remove it"
-        found = error("E012", key.span, f"{where} has no property {quoted(key.data)}", hint)
-        raise Mistake(found.suggesting(key.data, body.properties))
+
+def _unknown_property(key: Value, owner: Item, body: Body) -> Diagnostic:
+    where = owner.label if owner.kind else quoted(owner.name)
+    found = partial(error, "E012", key.span, f"{where} has no property {quoted(key.data)}")
+    if blocks := _holders(key.data, body.properties):
+        return found(f"it belongs under '{blocks[0]}:'")
+    if owner.kind and (kinds := _holders(key.data, DECLARATIONS)):
+        return found(f"it belongs to a declaration of the kind {one_of(kinds)}")
+    hint = f"it can have {one_of(body.properties)}" if len(body.properties) < 13 else "remove it"
+    return found(hint).suggesting(key.data, body.properties)
+
+
+def _holders(name: str, rules: Mapping[str, Property]) -> list[str]:
+    return [holder for holder, rule in rules.items() if rule.body and name in rule.body.properties]

@@ -16,8 +16,8 @@ def unsupported(bot: Bot, bundle: Bundle | None) -> tuple[tuple[str, ...], tuple
     found["refused"] = list(_shared_bundles(bundle))
     owners: dict[tuple[str, str], list[str]] = {}
     for owner in (bot.workflow, *bot.nodes.values()):
-        for feature in dict.fromkeys(_features(owner)):
-            owners.setdefault(feature, []).append(owner.label)
+        for use in dict.fromkeys(_features(owner)):
+            owners.setdefault(use, []).append(owner.label)
     for (handling, feature), labels in owners.items():
         more = f" and {len(labels) - 3} more" if len(labels) > 3 else ""
         found[handling].append(f"{feature} on {', '.join(labels[:3])}{more}")

@@ -43,7 +43,7 @@ def gather(files: list[File], loader: Loader, more_prompts: dict[str, Value]) ->
     bot.nodes = names.nodes(names.of(*NODES))
     groups = names.unique(names.of("group"), "group", "C041")
     for group in groups.values():
-        names.unique(group.items, "node", "C041")
+        names.unique(filter(names.allowed, group.items), "node", "C041")
     expand_groups(bot, groups, names.unique(names.of("use"), "prefix", "C041").values(), loader)
     for node in (*bot.nodes.values(), *bot.supervisors.values()):
         for item in node.latest.values():

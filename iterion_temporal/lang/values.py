@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from typing import NoReturn
 
-from .diagnostics import Diagnostic, error, newer, one_of, quoted
+from .diagnostics import Diagnostic, Mistake, error, newer, one_of, quoted
 from .forms import Property
 from .lexer import tokenize
 from .source import Source, Span
@@ -14,13 +14,6 @@ _ENUM = Property("strings", "The values allowed.")
 _MATCHING = Property("string", "An RE2 pattern that the value must contain.")
 _DEFAULT = Property("literal", "The value when a launch gives none.")
 _ONE_LINE = "close a list on the line where it opens, or write one '- item' a line below the key"
-
-
-class Mistake(Exception):
-    """Abandons the line being read."""
-
-    def __init__(self, diagnostic: Diagnostic) -> None:
-        self.diagnostic = diagnostic
 
 
 class ValueReader:

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING
 
 from ..bot import Bot
 from ..bundles import Bundle
-from ..diagnostics import Findings, error, one_of, quoted, warning
+from ..diagnostics import Findings, Mistake, error, one_of, quoted, warning
 from ..source import Source
-from ..values import Mistake
 
 if TYPE_CHECKING:
     from ..manifest import Manifest

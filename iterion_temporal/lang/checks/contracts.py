@@ -4,6 +4,8 @@ from ..bot import Bot
 from ..diagnostics import Findings, error, quoted, warning
 from ..syntax import Item
 
+_UNTYPED = ("json", "file")
+
 
 def _adopted(bot: Bot) -> Item | None:
     contract = bot.contracts.get(bot.workflow.get("contract"))
@@ -47,9 +49,8 @@ def output_ports(bot: Bot) -> Findings:
         if fields and (schema := bot.schema(bot.nodes.get(name), "output")):
             yield from bot.unknown_field("C301", schema, fields[0], where)
             field = bot.field(schema, fields[0])
-            if field and {field.data, port.data}.isdisjoint(("json", "file")):
-                if field.data != port.data:
-                    yield error("C301", where, f"{quoted(field.name)} has type {field.data}")
+            if field and field.data != port.data and {field.data, port.data}.isdisjoint(_UNTYPED):
+                yield error("C301", where, f"{quoted(field.name)} has type {field.data}")
         if name in bot.nodes and not bot.workflow.broken:
             if not bot.reach.leads(name, "done"):
                 yield warning("C304", where, f"'{name}' lies on no path to 'done'")

@@ -1,11 +1,9 @@
 """The edges that leave one node: is exactly one of them chosen, whatever happens?"""
 
 from collections.abc import Iterator
-from functools import cache
 
 from ..bot import Bot, router_mode
 from ..diagnostics import Findings, error, quoted, warning
-from ..reach import Reach
 from ..syntax import Edge
 
 
@@ -19,7 +17,7 @@ def _choices(bot: Bot) -> Iterator[tuple[str, list[Edge]]]:
 
 
 def _guard(edge: Edge) -> tuple[str, str, bool] | None:
-    return edge.when and (edge.when.kind, edge.when.data, edge.negated)
+    return (edge.when.kind, edge.when.data, edge.negated) if edge.when else None
 
 
 def _conditional(bot: Bot, edge: Edge) -> bool:
@@ -58,7 +56,6 @@ def else_edges(bot: Bot) -> Findings:
 
 def repeated_conditions(bot: Bot) -> Findings:
     """An exit may repeat the condition of a loop edge above it: it is taken once that is spent."""
-    forward = cache(lambda: Reach([edge for edge in bot.edges if not edge.loop]))
     for name, edges in _choices(bot):
         earlier: dict[object, Edge] = {}
         for edge in edges:
@@ -66,7 +63,7 @@ def repeated_conditions(bot: Bot) -> Findings:
                 continue
             twin, target = earlier.get(_guard(edge)), edge.target.data
             earlier[_guard(edge)] = edge
-            if twin and (not twin.loop or edge.loop or forward().leads(target, name)):
+            if twin and (not twin.loop or edge.loop or bot.forward_reach.leads(target, name)):
                 message = f"this edge is never taken: the one at {twin.span} has the same condition"
                 yield error("C011", edge.when.span, message, "change or remove one of them")
 

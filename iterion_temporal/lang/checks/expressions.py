@@ -88,13 +88,14 @@ def enum_literals(bot: Bot) -> Findings:
             continue
         declared = _declaration(bot, site, path.path)
         allowed = declared.get("enum") if declared else ()
-        if allowed and isinstance(literal, Constant) and isinstance(literal.value, str):
-            if literal.value not in allowed:
-                code = "C103" if site.text.span.source.profile == 1 else "C121"
-                message = f"{quoted(path.path[-1])} can never be {quoted(literal.value)}"
-                hint = f"it is {one_of(map(quoted, allowed))}"
-                found = error(code, _place(site, path), message, hint)
-                yield found.suggesting(literal.value, allowed).lenient(site.role == "cap")
+        text = literal.value if isinstance(literal, Constant) else None
+        if allowed and isinstance(text, str) and text not in allowed:
+            code = "C103" if site.text.span.source.profile == 1 else "C121"
+            message = f"{quoted(path.path[-1])} can never be {quoted(text)}"
+            found = error(
+                code, _place(site, path), message, f"it is {one_of(map(quoted, allowed))}"
+            )
+            yield found.suggesting(text, allowed).lenient(site.role == "cap")
 
 
 def compared_types(bot: Bot) -> Findings:
@@ -102,7 +103,7 @@ def compared_types(bot: Bot) -> Findings:
         one, other = types = _type(bot, site, left), _type(bot, site, right)
         if one and other and one != other and not (one in _NUMBERS and other in _NUMBERS):
             message = f"'{operator}' compares values of the types {one} and {other}"
-            yield warning("C107", _place(site, left, right), message, "they are never equal")
+            yield warning("C107", _place(site, left, right), message, "give both sides one type")
         built = [isinstance(p, Call) and p.function in (*_LISTS, "object") for p in (left, right)]
         if all(is_built or kind == "string[]" for is_built, kind in zip(built, types, strict=True)):
             message = "two lists or objects are never equal"
@@ -168,7 +169,7 @@ def _misfit(bot: Bot, site: Site, value: Expression | None, field: Item) -> tupl
             if any(_type(bot, site, operand) == "float" for operand in operands):
                 return (
                     "C146",
-                    "is an int, and this division may not be whole; use floor() or round()",
+                    "is an int, and this division may not be whole; use floor()",
                 )
         case Call("list", elements) if field.data == "string[]":
             if any(_type(bot, site, element) not in ("", "string") for element in elements):

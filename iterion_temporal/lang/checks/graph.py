@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from ..bot import Bot
-from ..diagnostics import Findings, error, quoted, warning
+from ..bot import Bot, router_mode
+from ..diagnostics import Findings, error, newer, quoted, warning
 from ..grammar import CLAUSES
 from ..reach import depth_first, flood
 from ..syntax import Edge, Item
@@ -85,6 +85,34 @@ def unbounded_loops(bot: Bot) -> Findings:
             yield warning("C098", edge.span, f"no edge leaves the loop {quoted(name)}")
 
 
+def loops_out_of_branches(bot: Bot) -> Findings:
+    """Loops work inside a branch and around a whole fan-out, but not from one to the other."""
+    routers = [r for r in bot.routers("llm") if r.get("multi")]
+    for router in (*routers, *bot.routers("fan_out_all", "fan_out_each")):
+        for name in _before_any_join(bot, router.name):
+            for edge in bot.edges_from.get(name, ()):
+                target = edge.target.data
+                if edge.loop and (
+                    target == router.name or bot.forward_reach.leads(target, router.name)
+                ):
+                    message = (
+                        f"this loop starts {router.label} again inside one of its own branches"
+                    )
+                    hint = "loop from the node where the branches meet, and give that an 'await:'"
+                    yield newer("C244", edge.span, message, hint)
+
+
+def _before_any_join(bot: Bot, router: str) -> list[str]:
+    reach, found = bot.forward_reach, [router]
+    for name in found:
+        for after in dict.fromkeys(reach.successors.get(name, ())):
+            node = bot.nodes.get(after)
+            alone = all(before == name for before in reach.predecessors[after])
+            if node and alone and after != router and not node.get("await"):
+                found += [] if router_mode(node).startswith("fan_out") else [after]
+    return found[1:]
+
+
 def guard_switches(bot: Bot) -> Findings:
     for edge in bot.edges:
         for value, name, code in (
@@ -100,5 +128,5 @@ def guard_switches(bot: Bot) -> Findings:
 
 RULES = (
     endpoints, entry, unreachable_nodes, undeclared_cycles, shared_loops, loop_caps,
-    unbounded_loops, guard_switches,
+    unbounded_loops, loops_out_of_branches, guard_switches,
 )  # fmt: skip

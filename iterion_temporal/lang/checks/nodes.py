@@ -159,6 +159,6 @@ def tournaments(bot: Bot) -> Findings:
 
 
 RULES = (
-    required_properties, timeouts, router_properties, each_routers, gates, awaited_questions, events,
-    failure_codes, subbot_merges, tournaments,
+    required_properties, timeouts, router_properties, each_routers, gates, awaited_questions,
+    events, failure_codes, subbot_merges, tournaments,
 )  # fmt: skip

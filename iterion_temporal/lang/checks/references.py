@@ -31,6 +31,7 @@ def variables(bot: Bot) -> Findings:
 
 
 def outputs(bot: Bot) -> Findings:
+    warned: set[str] = set()  # one warning for each node that lacks a schema is enough
     for site, mention in _checked(bot, "outputs"):
         name, fields = bot.split_output(mention.path)
         if name not in bot.node_names:
@@ -41,7 +42,13 @@ def outputs(bot: Bot) -> Findings:
                 "C036", mention.span, message, "no path of edges leads from one to the other"
             )
         elif fields and fields[0] != "history" and not fields[0].startswith("_"):
-            yield from _output_field(bot, site, mention, name, fields[0])
+            node = bot.nodes.get(name)
+            if schema := bot.schema(node, "output"):
+                yield from bot.unknown_field("C031", schema, fields[0], mention.span)
+            elif name not in warned and not (node and _needs_no_schema(node, site, fields[0])):
+                warned.add(name)
+                message = f"'{name}' has no output schema, so {quoted(fields[0])} cannot be checked"
+                yield warning("C032", mention.span, message, f"give '{name}' an 'output:'")
 
 
 def _too_early(bot: Bot, site: Site, producers: list[str]) -> str:
@@ -56,17 +63,10 @@ def _too_early(bot: Bot, site: Site, producers: list[str]) -> str:
     return next((r for r in readers if not any(precedes(p, r) for p in producers)), "")
 
 
-def _output_field(bot: Bot, site: Site, mention: Mention, name: str, field: str) -> Findings:
-    node = bot.nodes.get(name)
-    if schema := bot.schema(node, "output"):
-        yield from bot.unknown_field("C031", schema, field, mention.span)
-    elif not (node and (node.get("output") or node.broken or _evident(node, site, field))):
-        message = f"'{name}' has no output schema, so {quoted(field)} cannot be checked"
-        yield warning("C032", mention.span, message, f"give '{name}' an 'output:'")
-
-
-def _evident(node: Item, site: Site, field: str) -> bool:
-    """Whether the field needs no schema. Where iterion 0.20 warns all the same, so do we."""
+def _needs_no_schema(node: Item, site: Site, field: str) -> bool:
+    """Where iterion 0.20 warns although the field is known, so do we."""
+    if node.get("output") or node.broken:
+        return True  # what is wrong with it has been reported
     if node.kind in ("emit", "await_answers") or router_mode(node) == "fan_out_each":
         return True
     if site.text.span.source.profile == 1 and site.role != "candidates":
@@ -96,8 +96,8 @@ def review_urls(bot: Bot) -> Findings:
 def artifacts(bot: Bot) -> Findings:
     publishers: dict[str, list[str]] = defaultdict(list)
     for node in bot.nodes.values():
-        for name in node.written("publish"):
-            publishers[name.data].append(node.name)
+        if node.get("publish"):
+            publishers[node.get("publish")].append(node.name)
     for site, mention in _checked(bot, "artifacts"):
         name = mention.path[1]
         if name not in publishers:

@@ -52,10 +52,10 @@ def mapped_types(bot: Bot) -> Findings:
             message = f"this gives text, and {quoted(field.name)} has type {field.data}"
             hint = "only a value that is exactly one reference keeps its type"
             yield warning("C152", site.text.span, message, hint)
-        elif field and reference and reference.path[0] == "vars" and field.data == "string":
-            if (var := bot.vars.get(reference.path[1])) and var.data == "string[]":
-                message = f"var {quoted(var.name)} is a list, and {quoted(field.name)} a string"
-                yield warning("C180", site.text.span, message)
+        var = reference and reference.path[0] == "vars" and bot.vars.get(reference.path[1])
+        if field and var and (var.data, field.data) == ("string[]", "string"):
+            message = f"var {quoted(var.name)} is a list, and {quoted(field.name)} a string"
+            yield warning("C180", site.text.span, message)
 
 
 def unmapped_inputs(bot: Bot) -> Findings:

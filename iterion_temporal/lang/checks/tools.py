@@ -6,7 +6,11 @@ from ..bot import Bot
 from ..diagnostics import Findings, error, warning
 from ..syntax import Item, Value
 
-_ASSIGNMENT = re.compile(r"(?m)(?:(?:^|[\s;&|(])(\w+)=|\bfor +(\w+) +in\b)")
+# `X="${X:-default}"` reads the environment on purpose, so it counts only as an assignment.
+_ASSIGNED_OR_READ = re.compile(
+    r"""(?<![^\s;&|(])(?P<set>\w+)=(?:"?\$\{(?P=set)\b)?|\bfor +(?P<counter>\w+) +in\b"""
+    r"|\$\{(?P<read>\w+)(?:\}|:-)"
+)
 _EVALUATED = re.compile(
     r"""(?:\beval|\b(?:ba)?sh +-c) +["']?(\{\{\s*(?:input|outputs|artifacts)\.)"""
 )
@@ -61,20 +65,15 @@ def _shell_bodies(tool: Item) -> list[Value]:
 def early_expansion(bot: Bot) -> Findings:
     for tool in bot.of_kind("tool"):
         for body in _shell_bodies(tool) if tool.get("env_expansion") != "none" else ():
-            if "${" not in body.data:
-                continue
-            assigned: dict[str, int] = {}
-            for found in _ASSIGNMENT.finditer(body.data):
-                assigned.setdefault(found[1] or found[2], body.data.find("\n", found.end()))
-            for read in re.finditer(r"\$\{(\w+)(?:\}|:-)", body.data):
-                line_end = assigned.get(read[1], len(body.data))
-                if read.start() > line_end and not body.data.endswith(
-                    (f"{read[1]}=", f'{read[1]}="'), 0, read.start()
-                ):
-                    message = f"${{{read[1]}}} is filled in before the shell has assigned it"
-                    hint = f"write ${read[1]}, or add 'env_expansion: none'"
-                    yield warning("C188", body.place(read.start(), len(read[0])), message, hint)
-                    del assigned[read[1]]
+            assigned: dict[str, bool] = {}  # name -> already reported
+            for found in _ASSIGNED_OR_READ.finditer(body.data):
+                if not (name := found["read"]):
+                    assigned.setdefault(found["set"] or found["counter"], False)
+                elif assigned.get(name) is False:
+                    assigned[name] = True
+                    message = f"this can be filled in before the shell has assigned {name}"
+                    hint = f"write ${name}, or add 'env_expansion: none'"
+                    yield warning("C188", body.place(found.start(), len(found[0])), message, hint)
 
 
 def evaluated_data(bot: Bot) -> Findings:

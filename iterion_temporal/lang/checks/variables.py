@@ -15,9 +15,7 @@ def default_types(bot: Bot) -> Findings:
     for var in (*bot.overridden_vars, *bot.vars.values()):
         default = var["default"].value
         if default and var.data in _LITERALS and default.kind not in _LITERALS[var.data]:
-            message = (
-                f"var {quoted(var.name)} has type {var.data}, but its default is no {var.data}"
-            )
+            message = f"var {quoted(var.name)} has type {var.data}, and this default does not"
             yield error("C109", default.span, message, _quoting_hint(var, default.kind))
 
 
@@ -123,5 +121,6 @@ def presets(bot: Bot) -> Findings:
 
 
 RULES = (
-    default_types, structured_defaults, constraints, constrained_defaults, lost_constraints, presets,
+    default_types, structured_defaults, constraints, constrained_defaults, lost_constraints,
+    presets,
 )  # fmt: skip
