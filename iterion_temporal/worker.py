@@ -98,6 +98,8 @@ async def serve(
         max_concurrent_workflow_tasks=16,  # each takes a thread
         max_concurrent_activities=5000,  # a step mostly waits, and one run may have 500
         max_concurrent_local_activities=500,
+        # Steps handed over at once skip the queue, which is what spreads them over a cluster.
+        max_eager_activity_reservations_per_workflow_task=3 if cluster else 100,
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
         max_heartbeat_throttle_interval=timedelta(seconds=1),
         graceful_shutdown_timeout=timedelta(seconds=grace),

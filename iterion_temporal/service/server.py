@@ -28,10 +28,13 @@ _SETTINGS = {
     # One worker gains nothing from partitions, and a task could wait in one that nobody polls.
     "matching.numTaskqueueReadPartitions": 1,
     "matching.numTaskqueueWritePartitions": 1,
+    "history.timerProcessorMaxTimeShift": "100ms",  # else no timer is shorter than a second
     "frontend.enableServerVersionCheck": False,
 }
 _ENVIRONMENT = {
-    "GOGC": "400",
+    # SQLite has one writer, so more threads only hand work to each other.
+    "GOMAXPROCS": "1",
+    "GOGC": "200",
     "TEMPORAL_VERSION_CHECK_DISABLED": "1",
     "TEMPORAL_CONFIG_FILE": os.devnull,  # the user's profiles are for other servers
 }

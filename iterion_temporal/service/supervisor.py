@@ -137,12 +137,15 @@ class Supervisor:
         except (IterionError, subprocess.TimeoutExpired) as error:
             log.warning("%s", error)
             return
+        idle = f"idle for {unused_for / MINUTE:.0f} minutes"
         if limit is None:
             service.used.touch()
-        elif unused_for > limit:
+        elif unused_for <= limit:
+            log.info("%s of %d", idle, limit / MINUTE)
+        else:
             with suppress(BlockingIOError), locked(service.lock, wait=False):
                 if service.used.stat().st_mtime == used:
-                    log.info("stopping, as nothing has run for %d minutes", unused_for / MINUTE)
+                    log.info("%s: stopping", idle)
                     service.stop_children()
                     self.stopping = True
 

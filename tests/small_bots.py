@@ -1,0 +1,60 @@
+"""Bots for the tests of the service and the cluster."""
+
+WHERE = """
+    schema place:
+      folder: string
+      name: string
+
+    tool where:
+      command: `printf '{"folder": "%s", "name": "%s"}' "$(pwd -P)" "$(printenv WHO)"`
+      output: place
+
+    workflow whereabouts:
+      entry: where
+      where -> done
+"""
+
+# Each step adds a line to `log`. The second lasts until the file `go` exists, or two minutes.
+HELD = """
+    tool first:
+      command: `echo first >> log`
+
+    tool held:
+      command: `echo held >> log; printenv WHO > holder; for i in $(seq 1200); do [ -e go ] && break; sleep 0.1; done`
+
+    tool last:
+      command: `echo last >> log`
+
+    workflow holding:
+      entry: first
+      first -> held
+      held -> last
+      last -> done
+"""  # noqa: E501
+
+GATE = """
+    schema verdict:
+      ok: bool
+
+    human approve:
+      output: verdict
+
+    workflow gated:
+      entry: approve
+      approve -> done
+"""
+
+FAILING = """
+    tool broken:
+      command: `exit 3`
+
+    workflow failing:
+      entry: broken
+      broken -> done
+"""
+
+
+def logged(folder):
+    """The steps of HELD that have started in `folder`."""
+    log = folder / "log"
+    return log.read_text().split() if log.exists() else []
