@@ -9,9 +9,11 @@ import json
 
 from pydantic import BaseModel
 
-from .engine.setup import Launch, Setup
+from .engine.setup import Launch, Setup, overlay
+from .engine.state import RunState
 from .engine.steps import Failure, Note, Step
-from .lang.ir import Frozen, Json, JsonObject
+from .lang.ir import Budget, Frozen, Json, JsonObject, Permissions, Program
+from .summary import Summary
 
 FORMAT = 1
 
@@ -30,6 +32,51 @@ STOP = "iterion.stop"  # Stop -> None; the stopped steps then report for themsel
 
 # Search attributes
 BOT, STATUS, GATES = "IterionBot", "IterionStatus", "IterionGates"
+
+
+# The memo key under which events are written when no activity is there to carry them.
+JOURNAL = "journal"
+CREATED_AT = "created_at"  # in the memo of every execution but the first
+# Opens the message with which a worker fails its task, and leaves the run to another worker.
+CANNOT_RUN = "this worker cannot run the program"
+OTHER_EXECUTION = "it was addressed to another execution of this run"
+
+
+class RunInput(Frozen):
+    """The input of each execution of a run."""
+
+    format: int
+    launch: Launch
+    nonce: str = ""  # tells apart the environments of two commands that ask for the same
+    state: RunState | None = None
+    summary: Summary = Summary()
+    previous: str = ""  # the execution that holds the events before these
+    reopened: bool = False  # that execution was closed, and an operator resumes the run
+    # Believed only from a parent or from continue-as-new, for which the server vouches.
+    launch_id: str = ""
+    heard: int = 0  # a sub-bot: the number of its parent's last order
+
+
+class Changes(Frozen):
+    """What a `resume` command brings to a run, beside its own environment."""
+
+    nonce: str
+    budget: Budget = Budget()
+    permissions: Permissions = Permissions()
+    program: Program | None = None
+    file: str = ""
+
+    def applied_to(self, launch: Launch) -> Launch:
+        old, new = launch.permissions, self.permissions
+        rules = {kind: getattr(old, kind) + getattr(new, kind) for kind in ("allow", "ask", "deny")}
+        return launch.model_copy(
+            update={
+                "budget": overlay(launch.budget, self.budget),
+                "permissions": Permissions(mode=new.mode or old.mode, **rules),
+                "program": self.program or launch.program,
+                "file": self.file or launch.file,
+            }
+        )
 
 
 class Preparation(Frozen):

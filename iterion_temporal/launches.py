@@ -1,28 +1,92 @@
 """The environment of each `run` and `resume` command: kept on this machine, never sent."""
 
+import json
+import re
 from pathlib import Path
 
+from .engine.setup import Launch
+from .errors import IterionError
 from .files import write_durably
-from .lang.ir import Frozen
+from .lang.ir import Frozen, JsonObject, Program
+from .lang.variables import expand
+from .secrets import Secrets, placeholder
 from .store import Store
+
+_FROM_VAR = re.compile(r"\s*\{\{\s*vars\.(\w+)\s*\}\}\s*")
+_WRITTEN, _GIVEN = "(written) ", "(given) "
 
 
 class Environment(Frozen):
     run_id: str  # or the schedule's id
     variables: dict[str, str]
-    secrets: dict[str, str] = {}  # declared secrets whose values were in the source or in a --var
+    # Secret values that were in the source or in a --var. The program names them by these keys.
+    withheld: dict[str, str] = {}
+
+    def secrets_of(self, launch: Launch) -> Secrets:
+        held, mapped = {}, {}
+        for name, secret in launch.program.secrets.items():
+            if secret.value.startswith((_WRITTEN, _GIVEN)):
+                text = self.withheld.get(secret.value, "")
+                held[name] = (
+                    text if secret.value.startswith(_GIVEN) else expand(text, self.variables)
+                )
+            elif found := _FROM_VAR.fullmatch(secret.value):  # a sub-bot's, mapped by its parent
+                held[name], mapped[name] = "", launch.inputs.get(found[1])
+        secrets = Secrets.of(launch.program, self.variables, held)
+        held |= {
+            name: secrets.reveal(text) for name, text in mapped.items() if isinstance(text, str)
+        }
+        return Secrets.of(launch.program, self.variables, held) if mapped else secrets
+
+
+def withhold_secrets(
+    program: Program, inputs: JsonObject, *, local: bool
+) -> tuple[Program, JsonObject, dict[str, str]]:
+    """The program and the inputs as history may see them, and the values taken out of them."""
+    withheld: dict[str, str] = {}
+    safe_inputs = dict(inputs)
+
+    def without_values(bot: Program, source: str) -> Program:
+        secrets = dict(bot.secrets)
+        for name, secret in bot.secrets.items():
+            if found := _FROM_VAR.fullmatch(secret.value):
+                if source or found[1] not in inputs:
+                    continue
+                key, value = _GIVEN + name, str(inputs[found[1]])
+                safe_inputs[found[1]] = placeholder(name)
+            elif expand(secret.value, {}) and (local or "$" not in secret.value):
+                key, value = f"{_WRITTEN}{source}:{name}", secret.value
+            else:
+                continue
+            if not local:
+                raise IterionError(
+                    f"the value of secret '{name}' would have to travel through Temporal; on a "
+                    f'cluster, declare it as "${{{name.upper()}}}" and set that on the workers'
+                )
+            if value != placeholder(name):
+                withheld[key] = value
+            secrets[name] = secret.model_copy(update={"value": key})
+        return bot.model_copy(update={"secrets": secrets})
+
+    subbots = {source: without_values(bot, source) for source, bot in program.subbots.items()}
+    return (
+        without_values(program, "").model_copy(update={"subbots": subbots}),
+        safe_inputs,
+        withheld,
+    )
 
 
 def launch_file(store: Store, launch_id: str) -> Path:
-    return store.private / "launches" / f"{launch_id}.json"
+    return store.private / "launches" / f"{Path(launch_id).name}.json"
 
 
 def save_environment(store: Store, launch_id: str, environment: Environment) -> None:
-    write_durably(launch_file(store, launch_id), environment.model_dump_json().encode())
+    # Not through pydantic, which refuses the undecodable bytes that an environment can hold.
+    write_durably(launch_file(store, launch_id), json.dumps(dict(environment)).encode())
 
 
 def load_environment(store: Store, launch_id: str) -> Environment | None:
     try:
-        return Environment.model_validate_json(launch_file(store, launch_id).read_bytes())
+        return Environment.model_construct(**json.loads(launch_file(store, launch_id).read_bytes()))
     except FileNotFoundError:
         return None

@@ -1,0 +1,1 @@
+"""The Temporal workflow: a thin driver of the engine."""

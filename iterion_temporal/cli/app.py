@@ -33,6 +33,7 @@ COMMANDS = {
     "lsp": "lsp",
     "version": "version",
 }
+_SPELLINGS = {"--version": "version", "--auto-merge": "--auto-merge=true"}
 
 
 def build_app(wanted: str) -> typer.Typer:
@@ -54,8 +55,7 @@ def build_app(wanted: str) -> typer.Typer:
 def main() -> None:
     arguments = [argument for argument in sys.argv[1:] if argument != "--json"]
     mode.json = len(arguments) < len(sys.argv) - 1
-    if arguments == ["--version"]:
-        arguments = ["version"]
+    arguments = [_SPELLINGS.get(argument, argument) for argument in arguments]
     try:
         load_dotenv(find_dotenv(usecwd=True), encoding="utf-8-sig", interpolate=False)
         app = build_app(arguments[0] if arguments else "")

@@ -168,6 +168,17 @@ class Machine(Run):
                 self._record(gate, {"acknowledge_recovery": "resume"})
         self._go_on(anew=launch is not None)
 
+    def reopen(self) -> None:
+        """Go on in a new execution, from wherever the last one was closed."""
+        if self.state.status in STOPPED:
+            return self.resume(self.state.halt.step if self.state.halt else None)
+        self.state.status, self.state.prepared = "running", False
+        node = self.state.branches[TRUNK].visit.node
+        self.emit("run_resumed", resumed_from="failed", restart_node=node)
+        for branch in self.state.branches.values():
+            if branch.visit.child:
+                branch.visit.progress["resume"] = True
+
     def cancel(self, reason: str) -> None:
         halt = self.state.halt
         if halt and halt.status in (*ENDED, "cancelled"):

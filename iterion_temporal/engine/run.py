@@ -60,6 +60,7 @@ class Run:
         self.now = 0.0
         self.events: list[JsonObject] = []
         self.effects: list[Effect] = []
+        self.watcher: Callable[[JsonObject], None] | None = None  # sees the state at each event
         self.ready: dict[str, None] = dict.fromkeys(state.branches)
         self.owners = {
             step.key: (branch.id, tag)
@@ -94,6 +95,8 @@ class Run:
             "data": data,
         }
         self.events.append({key: value for key, value in event.items() if value})
+        if self.watcher:
+            self.watcher(self.events[-1])
 
     def wake(self, branch: str) -> None:
         self.ready[branch] = None

@@ -27,6 +27,7 @@ class Launch(Frozen):
     program: Program
     file: str = ""
     source_hash: str = ""
+    recipe: str = ""  # its path: applied again to an edited program
     label: str = ""  # the recipe's or the bundle's name
     inputs: JsonObject = {}  # text is converted to the var's type; other JSON is taken as it is
     preset: str = ""

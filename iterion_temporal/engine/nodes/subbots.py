@@ -1,7 +1,7 @@
 """Run another bot as a child, whose gates and spend show here."""
 
 from ...errors import NodeError
-from ...lang.ir import JsonObject, Subbot
+from ...lang.ir import JsonObject, Secret, Subbot
 from .. import budget
 from ..children import tell_child
 from ..here import Here
@@ -60,8 +60,11 @@ def _start(here: Here, node: Subbot) -> Child:
     program = run.program.subbots[node.source]
     nested = any(isinstance(other, Subbot) for other in program.nodes.values())
     table = run.program.subbots if nested else {}
+    # The child shares the environment, so it must know which values to keep out of sight.
+    secrets = {name: Secret(value=secret.value) for name, secret in run.program.secrets.items()}
+    inherited = {"subbots": table, "worktree": worktree, "secrets": secrets | program.secrets}
     launch = Launch(
-        program=program.model_copy(update={"subbots": table, "worktree": worktree}),
+        program=program.model_copy(update=inherited),
         inputs={key: value for key, value in inputs.items() if value is not None},
         folder=run.setup.work_dir,
         permissions=run.launch.permissions,

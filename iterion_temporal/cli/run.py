@@ -1,0 +1,143 @@
+"""`iterion run`, `resume` and `cancel`."""
+
+import asyncio
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from ..client import Client
+from ..connection import cluster_config
+from ..engine.setup import MergeOptions
+from ..lang.compiler import load_program
+from ..launching import Options, build_launch, new_run_id
+from ..resuming import ResumeOptions
+from ..store import Store
+from . import flags
+from .attending import Attendance
+from .output import RunId, StoreDir, emit
+
+Hidden = Annotated[str, Option(hidden=True)]  # iterion's flags that have nothing to do here
+
+
+def run(
+    file: flags.BotFile,
+    var: flags.Vars = None,
+    preset: flags.Preset = "",
+    recipe: Annotated[Path | None, Option(help="A JSON file of vars, prompts and limits.")] = None,
+    attach: Annotated[list[str] | None, Option(metavar="NAME=PATH", help="Attach a file.")] = None,
+    allow_unknown_inputs: Annotated[
+        bool, Option("--allow-unknown-inputs", help="Under dsl: 2, keep undeclared vars.")
+    ] = False,
+    run_id: Annotated[str, Option(help="Default: a new UUID.")] = "",
+    store_dir: StoreDir = None,
+    timeout: flags.Timeout = "",
+    detach: flags.Detach = False,
+    no_interactive: flags.NoInteractive = False,
+    log_level: flags.LogLevel = "info",
+    max_cost_usd: flags.MaxCost = 0,
+    max_tokens: flags.MaxTokens = 0,
+    max_duration: flags.MaxDuration = "",
+    max_iterations: flags.MaxIterations = 0,
+    max_parallel_branches: flags.MaxBranches = 0,
+    branch_name: Annotated[str, Option(help="The branch that keeps a worktree's commits.")] = "",
+    merge_into: Annotated[str, Option(help="current (the default), none, or a branch.")] = "",
+    merge_strategy: Annotated[
+        Literal["squash", "merge"] | None, Option(help="Default: squash.")
+    ] = None,
+    auto_merge: Annotated[
+        Literal["true", "false"], Option(help="--auto-merge=false leaves the branch unmerged.")
+    ] = "true",
+    sandbox: flags.Sandbox = None,
+    permission: flags.Permission = None,
+    permission_allow: flags.Rules = None,
+    permission_ask: flags.Rules = None,
+    permission_deny: flags.Rules = None,
+    sandbox_default_image: Hidden = "",
+    sandbox_host_state: Hidden = "",
+    rtk: Hidden = "",
+) -> None:
+    """Run a bot. It goes on if this terminal closes; Ctrl-C cancels it."""
+    options = Options(
+        vars=flags.pairs(var, "--var"),
+        preset=preset,
+        recipe=recipe,
+        attachments={name: Path(path) for name, path in flags.pairs(attach, "--attach").items()},
+        budget=flags.budget_of(
+            max_cost_usd, max_tokens, max_duration, max_iterations, max_parallel_branches
+        ),
+        permissions=flags.permissions_of(
+            permission, permission_allow, permission_ask, permission_deny
+        ),
+        timeout=timeout,
+        sandbox=sandbox or "",
+        merge=MergeOptions(
+            branch_name=branch_name,
+            into=merge_into,
+            strategy=merge_strategy or "",
+            auto=auto_merge == "true",
+        ),
+        allow_unknown_inputs=allow_unknown_inputs,
+    )
+    bot, store = load_program(file), Store.locate(store_dir)
+    built = build_launch(bot, options, store, run_id or new_run_id(), local=not cluster_config())
+
+    async def start() -> None:
+        client = await Client.connect(store.root)
+        attendance = Attendance(client.run(built[1].run_id), log_level, not no_interactive, detach)
+        await attendance.attend(attendance.run.start_execution(built[1], built[0]))
+
+    asyncio.run(start())
+
+
+def resume(
+    run_id: Annotated[str, Option(help="The run's id.")],
+    answer: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Answer a gate.")] = None,
+    answers_file: Annotated[Path | None, Option(help="Answers as a JSON object.")] = None,
+    gate: Annotated[str, Option(help="The gate to answer, if several are open.")] = "",
+    file: Annotated[Path | None, Option(help="Where the bot's source is now.")] = None,
+    force: Annotated[bool, Option("--force", help="Go on with a source that has changed.")] = False,
+    store_dir: StoreDir = None,
+    detach: flags.Detach = False,
+    no_interactive: flags.NoInteractive = False,
+    log_level: flags.LogLevel = "info",
+    max_cost_usd: flags.MaxCost = 0,
+    max_tokens: flags.MaxTokens = 0,
+    max_duration: flags.MaxDuration = "",
+    max_iterations: flags.MaxIterations = 0,
+    max_parallel_branches: flags.MaxBranches = 0,
+    permission: flags.Permission = None,
+    permission_allow: flags.Rules = None,
+    permission_ask: flags.Rules = None,
+    permission_deny: flags.Rules = None,
+    force_stale: Annotated[bool, Option("--force-stale", hidden=True)] = False,
+) -> None:
+    """Answer a gate, or go on after a failure. A run that is going is followed."""
+    answers = flags.json_object(answers_file) | flags.pairs(answer, "--answer")
+    options = ResumeOptions(
+        file,
+        force,
+        flags.budget_of(
+            max_cost_usd, max_tokens, max_duration, max_iterations, max_parallel_branches
+        ),
+        flags.permissions_of(permission, permission_allow, permission_ask, permission_deny),
+    )
+
+    async def go_on() -> None:
+        run = (await Client.connect(store_dir)).run(run_id)
+        attendance = Attendance(run, log_level, not no_interactive, detach, options)
+        await attendance.attend(run.resume(options, answers=answers, gate=gate))
+
+    asyncio.run(go_on())
+
+
+def cancel(run_id: RunId, store_dir: StoreDir = None) -> None:
+    """Stop a run's commands and model calls. It can be resumed."""
+
+    async def stop() -> str:
+        run = (await Client.connect(store_dir)).run(run_id)
+        await run.cancel()
+        return (await run.wait()).status
+
+    status = asyncio.run(stop())
+    emit({"run_id": run_id, "status": status}, f"run {run_id} is {status}")

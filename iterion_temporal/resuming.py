@@ -1,0 +1,80 @@
+"""Work out what a `resume` brings to a run: answers, new limits, an edited program."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .connection import Connection
+from .contracts import Changes
+from .engine.setup import Launch
+from .errors import BadInput, IterionError
+from .history import Execution
+from .lang.ir import Budget, JsonObject, Permissions
+from .launches import Environment, load_environment, withhold_secrets
+from .launching import check_budget, nonce, own_environment, program_of
+from .preflight import check_supported
+
+
+@dataclass(frozen=True)
+class ResumeOptions:
+    """All optional. Limits and permission rules last for the rest of the run."""
+
+    file: Path | None = None  # where the source is now
+    force: bool = False  # go on with the source as it is now, though it has changed
+    budget: Budget = field(default_factory=Budget)
+    permissions: Permissions = field(default_factory=Permissions)
+
+
+def changes_for(
+    execution: Execution, options: ResumeOptions, connection: Connection
+) -> tuple[Changes, Environment]:
+    check_budget(options.budget)
+    launch = Launch.model_validate(execution.launch)
+    earlier = load_environment(connection.store, execution.launch_id) if connection.local else None
+    withheld, program = dict(earlier.withheld if earlier else {}), None
+    path = options.file or Path(launch.file)
+    if options.file or (launch.file and path.exists()):
+        from .lang.compiler import compile_path, load_program
+
+        if options.force:
+            recipe = Path(launch.recipe) if launch.recipe else None
+            edited = program_of(load_program(path), recipe)[0]
+            check_supported(edited)
+            program, _, more = withhold_secrets(edited, launch.inputs, local=connection.local)
+            withheld |= more
+        elif compile_path(path).source_hash != launch.source_hash:
+            raise IterionError(
+                f"{path} has changed since the run started; --force goes on with the new text"
+            )
+    changes = Changes(
+        nonce=nonce(),
+        budget=options.budget,
+        permissions=options.permissions,
+        program=program,
+        file=os.path.abspath(options.file) if options.file else "",
+    )
+    return changes, own_environment(execution.run_id, withheld)
+
+
+def gate_to_answer(gates: list[JsonObject], wanted: str) -> JsonObject:
+    """`wanted` is a gate's id, or its node's name if that is clear, or empty if only one is open."""
+    found = [gate for gate in gates if wanted in ("", gate["id"], gate["node"])]
+    if len(found) == 1:
+        return found[0]
+    listed = ", ".join(gate["id"] for gate in gates)
+    if found:
+        raise IterionError(f"several gates are open; choose one with --gate: {listed}")
+    raise IterionError(
+        f"gate {wanted} is not open (open: {listed})" if gates else "no gate is open"
+    )
+
+
+def with_files_found(gate: JsonObject, answers: JsonObject) -> JsonObject:
+    """The answer to a `file` field is a path, which must still hold from the run's folder."""
+    found = dict(answers)
+    for name, property in gate["schema"].get("properties", {}).items():
+        if property.get("format") == "path" and isinstance(path := answers.get(name), str):
+            if not os.path.isfile(path):
+                raise BadInput(f"'{name}' takes a file, and there is none at {path}")
+            found[name] = os.path.abspath(path)
+    return found

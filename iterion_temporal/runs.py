@@ -1,0 +1,274 @@
+"""One run: look at it, follow it, answer, resume or cancel it."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from datetime import timedelta
+from typing import TypeVar
+
+from temporalio.client import WorkflowUpdateFailedError, WorkflowUpdateRPCTimeoutOrCancelledError
+from temporalio.common import (
+    SearchAttributeKey,
+    SearchAttributePair,
+    TypedSearchAttributes,
+    WorkflowIDReusePolicy,
+)
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+
+from . import contracts
+from .connection import Connection
+from .contracts import Changes, launch_id_of, plain
+from .engine.setup import Launch
+from .errors import IterionError
+from .following import PASSING, Follower, patiently
+from .history import Execution, earlier_executions, read_execution
+from .lang.ir import JsonObject
+from .launches import Environment, launch_file, save_environment
+from .launching import bound_input, nonce
+from .resuming import ResumeOptions, changes_for, gate_to_answer, with_files_found
+from .run_info import RunInfo, whole
+from .summary import ENDS, STOPS
+
+T = TypeVar("T")
+_TRIES = 6
+_WORKER_PATIENCE = timedelta(seconds=20)
+_MOVED_ON = (RPCStatusCode.NOT_FOUND, RPCStatusCode.FAILED_PRECONDITION, RPCStatusCode.ABORTED)
+
+
+def search_attributes(bot: str, status: str) -> TypedSearchAttributes:
+    pairs = {contracts.BOT: bot, contracts.STATUS: status}.items()
+    return TypedSearchAttributes(
+        [SearchAttributePair(SearchAttributeKey.for_keyword(key), value) for key, value in pairs]
+    )
+
+
+class Run:
+    def __init__(self, connection: Connection, run_id: str) -> None:
+        self.connection, self.id = connection, run_id
+        self._follower: Follower | None = None
+        self._next_seq = 0  # where `follow` goes on
+        self._awaited_seq = 0  # a status from before this predates our last request
+
+    @property
+    def url(self) -> str:
+        return self.connection.url(self.id)
+
+    # Looking
+
+    async def execution(self) -> Execution:
+        """The last one, which is all that the run's present state needs."""
+        return await self._call(lambda: read_execution(self.connection.client, self.id))
+
+    async def executions(self) -> list[Execution]:
+        """All of them, oldest first."""
+
+        async def read() -> list[Execution]:
+            last = await read_execution(self.connection.client, self.id)
+            return [last, *[e async for e in earlier_executions(self.connection.client, last)]]
+
+        return (await self._call(read))[::-1]
+
+    async def info(self) -> RunInfo:
+        return RunInfo.of(await self.execution(), self.connection)
+
+    async def events(self) -> list[JsonObject]:
+        return [
+            whole(event, self.connection) for e in await self.executions() for event in e.events
+        ]
+
+    async def follow(
+        self, since: int | None = None, *, past_stops: bool = False
+    ) -> AsyncIterator[JsonObject]:
+        """Each event as it happens, until the run stops or, with `past_stops`, until it closes.
+
+        It goes on where this object left off, or from the event `since`, but from no earlier than
+        the current execution. Large values stay behind their stubs.
+        """
+        if not (follower := self._follower):
+            follower = self._follower = Follower(self.connection, self.id)
+        if not follower.execution.id or follower.execution.length:
+            await follower.look_again()
+        self._next_seq = self._next_seq if since is None else since
+        page = follower.execution.events
+        while True:
+            for event in page:
+                if event["seq"] >= self._next_seq:
+                    self._next_seq = event["seq"] + 1
+                    yield event
+            execution = follower.execution
+            if execution.closed and execution.status == "cancelled":
+                await follower.look_again()
+                if follower.execution is not execution:  # Temporal's Reset, which rewinds events
+                    self._awaited_seq = self._next_seq = 0
+            if follower.is_current and self._is_at_rest(follower.execution, past_stops):
+                return
+            page = await follower.next_page()
+
+    def _is_at_rest(self, execution: Execution, past_stops: bool) -> bool:
+        if execution.needs_another_worker:
+            raise IterionError(f"run {self.id}: {execution.problem}")
+        stopped = execution.status in ENDS or (execution.status in STOPS and not past_stops)
+        return execution.closed or (stopped and execution.summary.seq >= self._awaited_seq)
+
+    @property
+    def followed(self) -> RunInfo:
+        """The run as far as `follow` has seen it."""
+        assert self._follower
+        return RunInfo.of(self._follower.execution, self.connection)
+
+    async def wait(self) -> RunInfo:
+        """Until the run ends, fails, is cancelled or waits for a person."""
+        async for _ in self.follow():
+            pass
+        return self.followed
+
+    # Acting
+
+    async def start_execution(
+        self, environment: Environment, launch: Launch, **carried: object
+    ) -> None:
+        """`carried` are the other fields of RunInput, for a fork or a closed run that goes on."""
+        connection, name = self.connection, launch.program.name
+        store = connection.store if connection.local else None
+        input = bound_input(store, environment, launch=launch, **carried)
+        reopened = "previous" in carried
+        policy = WorkflowIDReusePolicy
+
+        async def start() -> str:
+            try:
+                handle = await connection.client.start_workflow(
+                    name,
+                    input,
+                    id=self.id,
+                    task_queue=connection.task_queue,
+                    id_reuse_policy=policy.ALLOW_DUPLICATE_FAILED_ONLY
+                    if reopened
+                    else policy.REJECT_DUPLICATE,
+                    search_attributes=search_attributes(name, "running" if store else "queued"),
+                    memo={contracts.CREATED_AT: input["summary"]["created_at"]}
+                    if reopened
+                    else None,
+                )
+            except WorkflowAlreadyStartedError:
+                first = (await self.executions())[-1 if reopened else 0]
+                if first.input == input:  # an earlier try got through
+                    return first.id
+                launch_file(connection.store, launch_id_of(input)).unlink(missing_ok=True)
+                raise IterionError(f"there is already a run '{self.id}'") from None
+            return handle.result_run_id or ""
+
+        self._follower = Follower(connection, self.id, await self._call(start))
+
+    async def answer(
+        self, answers: JsonObject, gate: str = "", options: ResumeOptions | None = None
+    ) -> None:
+        """`gate` is needed only when several are open. A refusal raises IterionError."""
+        if not answers:
+            raise IterionError("there is no answer to give")
+        await self.resume(options, answers=answers, gate=gate)
+
+    async def resume(
+        self,
+        options: ResumeOptions | None = None,
+        *,
+        answers: JsonObject | None = None,
+        gate: str = "",
+    ) -> None:
+        """Make a stopped run go on, with this process's environment. One that is going is left so."""
+        options = options or ResumeOptions()
+        execution = await self.execution()
+        status, gates = execution.status, execution.summary.gates
+        self._next_seq = execution.summary.seq
+        if status in ENDS:
+            raise IterionError(f"run {self.id} has {status}, and cannot be resumed")
+        if status not in STOPS and not answers:
+            if options != ResumeOptions(options.file, options.force):
+                raise IterionError(f"run {self.id} is going; cancel it first to change its limits")
+            return
+        changes, environment = changes_for(execution, options, self.connection)
+        if execution.closed:
+            await self._reopen(execution, changes, environment)
+            if answers and (await self.wait()).gates:
+                await self.answer(answers, gate, options)
+            return
+        name, request = "resume", {"step": execution.summary.failure.get("step")}
+        recovering = bool(gates) and all(found["kind"] == "recovery" for found in gates)
+        if not recovering and (gate or status not in STOPS or status == "paused_waiting_human"):
+            if not answers:
+                raise IterionError(
+                    f"run {self.id} waits at {', '.join(found['id'] for found in gates)}; "
+                    "give at least one --answer NAME=VALUE"
+                )
+            chosen = gate_to_answer(gates, gate)
+            secrets = environment.secrets_of(Launch.model_validate(execution.launch))
+            given = secrets.hide(with_files_found(chosen, answers))
+            name, request = "answer", {"gate": chosen["id"], "answers": given}
+        request["changes"] = plain(changes)
+        launch_id = launch_id_of(request["changes"])
+        if self.connection.local:
+            save_environment(self.connection.store, launch_id, environment)
+        if refusal := await self._request(name, request, execution):
+            launch_file(self.connection.store, launch_id).unlink(missing_ok=True)
+            raise IterionError(refusal)
+
+    async def cancel(self) -> None:
+        """Stop the run's commands and model calls. It can be resumed."""
+        execution = await self.execution()
+        if execution.closed or execution.status in ENDS:
+            raise IterionError(f"run {self.id} is already {execution.status}")
+        if not self.connection.local and not await self.connection.has_worker():
+            handle = self.connection.client.get_workflow_handle(self.id)
+            await self._call(lambda: handle.signal("cancel", {"execution": execution.id}))
+            raise IterionError(f"the cancellation is recorded, but {self.connection.no_worker()}")
+        if execution.status != "cancelled" and (
+            refusal := await self._request("cancel", {}, execution)
+        ):
+            raise IterionError(refusal)
+
+    async def emit(self, event: str, payload: JsonObject | None = None) -> None:
+        """Wake the run's `wait` nodes for `event`."""
+        handle = self.connection.client.get_workflow_handle(self.id)
+        await self._call(lambda: handle.signal("emit", {"event": event, "payload": payload or {}}))
+
+    async def _request(self, name: str, request: JsonObject, execution: Execution) -> str:
+        """Why it was refused, if it was."""
+        connection, update_id, seq = self.connection, nonce(), execution.summary.seq
+        if not connection.local and not await connection.has_worker():
+            raise connection.no_worker()
+        for _ in range(_TRIES):
+            if execution.needs_another_worker or execution.closed:
+                return execution.problem or f"run {self.id} has closed meanwhile"
+            try:
+                reply = await connection.client.get_workflow_handle(self.id).execute_update(
+                    name,
+                    {**request, "execution": execution.id},
+                    id=f"{update_id}-{execution.id}",
+                    rpc_timeout=_WORKER_PATIENCE,
+                )
+                self._awaited_seq = reply["seq"]
+                return ""
+            except WorkflowUpdateFailedError as error:
+                refusal = getattr(error.cause, "message", str(error.cause))
+                if refusal != contracts.OTHER_EXECUTION:
+                    return refusal
+            except (RPCError, WorkflowUpdateRPCTimeoutOrCancelledError) as error:
+                if isinstance(error, RPCError) and error.status not in PASSING + _MOVED_ON:
+                    raise connection.explain(error) from error
+                await connection.revive()
+            execution = await self.execution()
+            if execution.summary.seq > seq and execution.launch_id == launch_id_of(
+                request.get("changes")
+            ):
+                return ""  # it had got through
+        raise IterionError(f"no worker took up the request for run {self.id}; try again")
+
+    async def _reopen(self, closed: Execution, changes: Changes, environment: Environment) -> None:
+        from .rewind import state_to_reopen
+
+        launch, state, summary = await state_to_reopen(self.connection, closed, changes)
+        self._awaited_seq = summary.seq + 1
+        await self.start_execution(
+            environment, launch, state=state, summary=summary, previous=closed.id, reopened=True
+        )
+
+    async def _call(self, call: Callable[[], Awaitable[T]]) -> T:
+        return await patiently(self.connection, self.id, call)
