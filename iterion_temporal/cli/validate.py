@@ -1,5 +1,6 @@
 """`iterion validate`."""
 
+import gc
 from typing import Annotated, Any
 
 import typer
@@ -13,7 +14,10 @@ def validate(
     path: Annotated[str, typer.Argument(help="A .bot file, a .botz archive or a bundle's folder.")],
 ) -> None:
     """Check a bot and report all of its mistakes. Nothing is run."""
+    gc.disable()  # nothing built here is garbage, and searching it would add half to the time
     compilation = compile_path(path)
+    gc.freeze()
+    gc.enable()
     report = _report(compilation)
     emit(report, _text(compilation, report))
     if not compilation.valid:
@@ -21,7 +25,7 @@ def validate(
 
 
 def _report(compilation: Compilation) -> dict[str, Any]:
-    bot, program, found = compilation.bot, compilation.program, compilation.diagnostics
+    bot, found = compilation.bot, compilation.diagnostics
     manifest = compilation.bundle and compilation.bundle.manifest
     lists: dict[str, list[str]] = {"parse": [], "compile": [], "bundle": []}
     for diagnostic in found:
@@ -39,8 +43,7 @@ def _report(compilation: Compilation) -> dict[str, Any]:
         "bundle_version": manifest and manifest.version,
         **{f"{stage}_diagnostics": lines for stage, lines in lists.items()},
         "diagnostics": [_structured(diagnostic) for diagnostic in found],
-        "ignored": program and program.ignored,
-        "refused": program and program.refused,
+        **compilation.unsupported,
     }
     return {"file": compilation.file, "valid": compilation.valid} | {
         key: value for key, value in details.items() if value

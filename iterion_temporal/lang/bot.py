@@ -3,16 +3,19 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from .diagnostics import Findings, error, one_of, quoted
 from .forms import Property
 from .grammar import TERMINALS
-from .ir import McpServer
 from .reach import Reach
 from .sites import Texts
 from .source import Source, Span
 from .syntax import Edge, Item, Value
 from .templates import Path
+
+if TYPE_CHECKING:
+    from .ir import McpServer
 
 MODEL_GATES = ("llm", "llm_or_human", "review")
 TOURNAMENT_SCHEMA = "<tournament>"  # no author can write this name
@@ -40,7 +43,7 @@ class Bot:
     supervisors: dict[str, Item] = field(default_factory=dict)
     contracts: dict[str, Item] = field(default_factory=dict)
     mcp_servers: dict[str, Item] = field(default_factory=dict)
-    project_servers: dict[str, McpServer] = field(default_factory=dict)  # from `.mcp.json`
+    project_servers: dict[str, "McpServer"] = field(default_factory=dict)  # from `.mcp.json`
     vars: dict[str, Item] = field(default_factory=dict)
     overridden_vars: list[Item] = field(default_factory=list)
     presets: dict[str, Item] = field(default_factory=dict)

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .diagnostics import Mistake, error, warning
-from .ir import Preset
 from .loader import Loader
 from .source import Source, Span, Unreadable, read_source
 from .syntax import Value, whole_text
 from .templates import TemplateError, parse_template
 
 if TYPE_CHECKING:
+    from .ir import Preset
     from .manifest import Manifest
 
 _MANIFESTS = ("manifest.yaml", "manifest.yml")
@@ -26,7 +26,7 @@ class Bundle:
     manifest: "Manifest | None" = None
     manifest_source: Source | None = None
     prompts: dict[str, Value] = field(default_factory=dict)
-    presets: dict[str, Preset] = field(default_factory=dict)
+    presets: dict[str, "Preset"] = field(default_factory=dict)
 
 
 def locate(path: Path) -> tuple[Path, Bundle | None]:
@@ -80,6 +80,7 @@ def _read_prompt(bundle: Bundle, path: Path, loader: Loader) -> None:
 
 
 def _read_preset(bundle: Bundle, path: Path, loader: Loader) -> None:
+    from .ir import Preset
     from .manifest import PresetHeader, read_yaml
 
     source = loader.read(path)

@@ -1,22 +1,28 @@
-"""From a path or a text to a checked program, or to all of its mistakes."""
+"""From a path or a text to a checked program, or to all of its mistakes.
+
+Importing pydantic takes as long as checking 5,000 lines, so the program model is loaded only when
+someone asks for the program.
+"""
 
 import os
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..errors import BadInput, IterionError
 from .bot import Bot
 from .bundles import Bundle, bundle_around, locate, read_bundle
 from .checks import check, check_subbot
 from .diagnostics import Diagnostic, error, in_order, quoted
-from .ir import Program
 from .loader import Loader
-from .lower import lower
-from .mcp import project_servers
 from .source import MAX_FILE_BYTES, Fingerprint, Source, Span, Unreadable, read_bytes
-from .support import SHARED_BUNDLE
+from .support import SHARED_BUNDLE, unsupported
 from .symbols import gather
 from .syntax import File, Item
+
+if TYPE_CHECKING:
+    from .ir import Program
 
 MAX_NODES = 50_000
 MAX_SUBBOTS = 256
@@ -25,12 +31,13 @@ MAX_SUBBOTS = 256
 @dataclass(eq=False)
 class Compilation:
     file: str  # the main file, as given; for a folder or an archive, its absolute path
-    program: Program | None = None  # None if there is any error
     diagnostics: list[Diagnostic] = field(default_factory=list)
     source_hash: str = ""
     files: list[File] = field(default_factory=list)  # syntax trees: the main file, then fragments
     bot: Bot | None = None  # their declarations by name; None without a workflow
     bundle: Bundle | None = None
+    subbot_keys: dict[str, str] = field(default_factory=dict)  # by `subbot` node
+    subbots: dict[str, "Compilation"] = field(default_factory=dict)  # by key; only on the root
 
     @property
     def errors(self) -> list[Diagnostic]:
@@ -38,7 +45,31 @@ class Compilation:
 
     @property
     def valid(self) -> bool:
-        return self.program is not None
+        return not self.errors
+
+    @cached_property
+    def unsupported(self) -> dict[str, tuple[str, ...]]:
+        """`ignored` and `refused`. Those of sub-bots are included, to be told before any cost."""
+        found: dict[str, list[str]] = {"ignored": [], "refused": []}
+        others = {child: f" in {key}" for key, child in self.subbots.items() if child is not self}
+        for member, where in ({self: ""} | others).items():
+            for handling, phrase in unsupported(member.bot, member.bundle) if member.bot else ():
+                found[handling].append(phrase + where)
+        return {handling: tuple(phrases) for handling, phrases in found.items()}
+
+    @cached_property
+    def program(self) -> "Program | None":
+        """None if there is any error."""
+        if not self.valid:
+            return None
+        subbots = {key: child._lowered() for key, child in self.subbots.items()}
+        return self._lowered().model_copy(update={"subbots": subbots, **self.unsupported})
+
+    def _lowered(self) -> "Program":
+        from .lower import lower
+
+        assert self.bot
+        return lower(self.bot, self.bundle, self.subbot_keys)
 
 
 class InvalidBot(IterionError):
@@ -79,26 +110,13 @@ def compile_source(text: str, path: str | Path | None = None) -> Compilation:
 def _compile(name: str, data: bytes, path: Path | None, bundle: Bundle | None) -> Compilation:
     family = _Family(path)
     root = family.add(name, data, path, bundle)
-    keys = {}
     for member in family.members:  # grows as sub-bots are found
         nodes = member.bot.of_kind("subbot") if member.bot else []
-        keys[member] = {node.name: family.child(member, node) for node in nodes}
+        member.subbot_keys = {node.name: family.child(member, node) for node in nodes}
+    root.subbots = family.children
     root.diagnostics = in_order(family.diagnostics)
     root.source_hash = str(family.fingerprint)
-    if not root.errors:
-        programs = {m: lower(m.bot, m.bundle, keys[m]) for m in family.members if m.bot}
-        subbots = {key: programs[child] for key, child in family.children.items()}
-        root.program = _with_subbots(programs[root], subbots)
     return root
-
-
-def _with_subbots(root: Program, subbots: dict[str, Program]) -> Program:
-    """What a sub-bot lacks is told at the launch, before anything is paid."""
-    others = {key: child for key, child in subbots.items() if child is not root}
-    ignored = [f"{phrase} in {key}" for key, child in others.items() for phrase in child.ignored]
-    refused = [f"{phrase} in {key}" for key, child in others.items() for phrase in child.refused]
-    lacking = {"ignored": (*root.ignored, *ignored), "refused": (*root.refused, *refused)}
-    return root.model_copy(update={"subbots": subbots, **lacking})
 
 
 class _Family:
@@ -137,7 +155,10 @@ class _Family:
         elif len(bot.nodes) > MAX_NODES:
             found.append(error("C327", bot.workflow.span, f"more than {MAX_NODES:,} nodes"))
         elif loader.complete:
-            bot.project_servers = project_servers(main, found)
+            if main.path and (catalog := main.path.with_name(".mcp.json")).exists():
+                from .mcp import project_servers
+
+                bot.project_servers = project_servers(catalog, found)
             found += check(bot, member.bundle)
         self.diagnostics += found
 

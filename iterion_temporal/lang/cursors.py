@@ -3,27 +3,27 @@
 from itertools import pairwise
 
 from .diagnostics import Findings, error, quoted
-from .ir import Cursor
 from .syntax import Item
 
+Values = tuple[tuple[str, str], ...]  # name, text
+Bands = tuple[tuple[float, float, str], ...]  # low, high, text
 
-def select(cursor: Cursor, setting: str) -> str | None:
+
+def select(values: Values, bands: Bands, setting: str) -> str | None:
     """The text that a value's name, or a number from 0 to 1, stands for."""
     number = _number(setting)
     if number is None:
-        return dict(cursor.values).get(setting.strip())
+        return dict(values).get(setting.strip())
     if not 0 <= number <= 1:
         return None
-    if count := len(cursor.values):
-        return cursor.values[min(int(number * count), count - 1)][1]
-    return next((text for low, high, text in cursor.bands if low <= number <= high), None)
+    if count := len(values):
+        return values[min(int(number * count), count - 1)][1]
+    return next((text for low, high, text in bands if low <= number <= high), None)
 
 
-def lower_cursor(cursor: Item) -> Cursor:
-    return Cursor(
-        values=tuple((value.name, value.data) for value in cursor["values"].items),
-        bands=tuple((*_band(band), band.data) for band in cursor["bands"].items),
-    )
+def positions(cursor: Item) -> tuple[Values, Bands]:
+    values = tuple((value.name, value.data) for value in cursor["values"].items)
+    return values, tuple((*_band(band), band.data) for band in cursor["bands"].items)
 
 
 def cursor_faults(cursor: Item) -> Findings:

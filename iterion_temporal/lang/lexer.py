@@ -106,7 +106,8 @@ class _Lexer:
         """Reads to the end of the line and returns the start of the next."""
         text, source, tokens = self.text, self.source, self.tokens
         while len(tokens) <= MAX_TOKENS:
-            found = _match(_TOKEN, text, position)
+            found = _TOKEN.match(text, position)
+            assert found
             kind, position = found.lastgroup or "", found.end()
             if kind == "end":
                 return position

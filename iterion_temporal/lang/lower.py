@@ -6,10 +6,9 @@ from typing import Any, TypeVar
 from . import ir
 from .bot import MODEL_GATES, TOURNAMENT_SCHEMA, Bot, router_mode, sandbox_mode
 from .bundles import Bundle
-from .cursors import lower_cursor
-from .mcp import active_servers
+from .cursors import positions
 from .node_grammar import LANGUAGES
-from .support import FOREIGN_BACKENDS, unsupported
+from .support import FOREIGN_BACKENDS
 from .syntax import Edge, Item
 
 Model = TypeVar("Model", bound=ir.Frozen)
@@ -28,7 +27,6 @@ def lower(bot: Bot, bundle: Bundle | None, subbots: dict[str, str]) -> ir.Progra
     bundled = bundle.manifest.attachments if bundle and bundle.manifest else {}
     worktree = workflow.get("worktree")
     guard = workflow.get("loop_budget_guard", "on" if bot.main.profile == 2 else "off")
-    ignored, refused = unsupported(bot, bundle)
     return ir.Program(
         name=workflow.name,
         entry=workflow.get("entry"),
@@ -45,7 +43,7 @@ def lower(bot: Bot, bundle: Bundle | None, subbots: dict[str, str]) -> ir.Progra
         secrets={name: _secret(item) for name, item in bot.secrets.items()},
         prompts=nodes.prompts,
         schemas={name: _fields(schema) for name, schema in schemas.items()},
-        cursors={name: lower_cursor(cursor) for name, cursor in bot.cursors.items()},
+        cursors={name: _cursor(cursor) for name, cursor in bot.cursors.items()},
         mcp_servers=bot.project_servers
         | {n: _build(ir.McpServer, s, oauth="auth" in s) for n, s in bot.mcp_servers.items()},
         resources={item.name: item.data for item in workflow["resources"].items},
@@ -58,8 +56,6 @@ def lower(bot: Bot, bundle: Bundle | None, subbots: dict[str, str]) -> ir.Progra
         contract_outputs=_contract_outputs(bot),
         folder=str(bot.main.path.parent.resolve()) if bot.main.path else "",
         bundle=bundle is not None,
-        ignored=ignored,
-        refused=refused,
     )
 
 
@@ -96,6 +92,11 @@ def _secret(item: Item) -> ir.Secret:
 def _contract_outputs(bot: Bot) -> dict[str, str] | None:
     contract = bot.contracts.get(bot.workflow.get("contract"))
     return {port.name: port.get("from") for port in contract["outputs"].items} if contract else None
+
+
+def _cursor(cursor: Item) -> ir.Cursor:
+    values, bands = positions(cursor)
+    return ir.Cursor(values=values, bands=bands)
 
 
 def _budget(budget: Item) -> ir.Budget:
@@ -212,7 +213,7 @@ class _Nodes:
             tool_policy=node.get("tool_policy") or None,
             permissions=ir.Permissions(mode=inherited("permission") or "", **rules),
             sandbox=_sandbox(node),
-            mcp_servers=active_servers(self.bot, node),
+            mcp_servers=_active_servers(self.bot, node),
             compaction_threshold=inherited("threshold", "compaction"),
             compaction_preserve_recent=inherited("preserve_recent", "compaction"),
             memory=_build(ir.Memory, memory, visibility=visibility)
@@ -257,3 +258,16 @@ def _tool(node: Item, common: dict[str, Any]) -> ir.Tool:
         sandbox=_sandbox(node),
         **common,
     )
+
+
+def _active_servers(bot: Bot, node: Item) -> tuple[str, ...]:
+    shared, own = bot.workflow["mcp"], node["mcp"]
+    active = list(bot.project_servers) if shared.get("autoload_project", True) else []
+    active = _adjusted(active, shared) if own.get("inherit", True) else []
+    known = (n for n in _adjusted(active, own) if n in bot.mcp_servers or n in bot.project_servers)
+    return tuple(dict.fromkeys(known))
+
+
+def _adjusted(active: list[str], settings: Item) -> list[str]:
+    disabled = set(settings.get("disable", ()))
+    return [name for name in (*active, *settings.get("servers", ())) if name not in disabled]

@@ -1,33 +1,20 @@
-"""The catalog of MCP servers, from `.mcp.json` and `mcp_server` blocks, and who uses which."""
+"""The MCP servers of the `.mcp.json` beside a bot."""
 
 import json
 import os
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from .bot import Bot
+from .checks.declarations import server_fault
 from .diagnostics import Diagnostic, error, quoted
 from .ir import McpServer
 from .source import Source, Span, Unreadable, read_source
-from .syntax import Item
 
 
-def server_fault(transport: str, command: str, args: object, url: str) -> str:
-    if not transport:
-        return "has no 'transport' (stdio, http or sse)"
-    needed = ("command", command) if transport == "stdio" else ("url", url)
-    others = {"url": url} if transport == "stdio" else {"command": command, "args": args}
-    if not needed[1].strip():
-        return f"uses {transport}, which needs a '{needed[0]}'"
-    return next((f"uses {transport}, which takes no '{k}'" for k, v in others.items() if v), "")
-
-
-def project_servers(main: Source, diagnostics: list[Diagnostic]) -> dict[str, McpServer]:
-    """The servers of the `.mcp.json` beside the bot."""
-    path = main.path and main.path.with_name(".mcp.json")
-    switched_off = os.environ.get("ITERION_MCP_AUTOLOAD", "").strip().lower() in ("0", "false")
-    if not path or switched_off or not path.exists():
+def project_servers(path: Path, diagnostics: list[Diagnostic]) -> dict[str, McpServer]:
+    if os.environ.get("ITERION_MCP_AUTOLOAD", "").strip().lower() in ("0", "false"):
         return {}
 
     def report(span: Span, message: str) -> None:
@@ -66,16 +53,3 @@ def _from_json(entry: Any) -> McpServer:
     )
     fields["transport"] = "http" if written == "streamable-http" else written
     return McpServer(**fields, oauth=bool(entry.get("auth")))
-
-
-def active_servers(bot: Bot, node: Item) -> tuple[str, ...]:
-    shared, own = bot.workflow["mcp"], node["mcp"]
-    active = list(bot.project_servers) if shared.get("autoload_project", True) else []
-    active = _adjusted(active, shared) if own.get("inherit", True) else []
-    known = (n for n in _adjusted(active, own) if n in bot.mcp_servers or n in bot.project_servers)
-    return tuple(dict.fromkeys(known))
-
-
-def _adjusted(active: list[str], settings: Item) -> list[str]:
-    disabled = set(settings.get("disable", ()))
-    return [name for name in (*active, *settings.get("servers", ())) if name not in disabled]

@@ -10,18 +10,17 @@ FOREIGN_BACKENDS = ("pi", "kimi", "grok", "opencode")
 SHARED_BUNDLE = "bot://"
 
 
-def unsupported(bot: Bot, bundle: Bundle | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """What a run can do without, and what it must not start without."""
-    found: dict[str, list[str]] = {"ignored": [s.label for s in bot.supervisors.values()]}
-    found["refused"] = list(_shared_bundles(bundle))
+def unsupported(bot: Bot, bundle: Bundle | None) -> Iterator[tuple[str, str]]:
+    """Each phrase with `ignored`, if a run can do without the feature, or else `refused`."""
+    yield from (("ignored", supervisor.label) for supervisor in bot.supervisors.values())
+    yield from (("refused", phrase) for phrase in _shared_bundles(bundle))
     owners: dict[tuple[str, str], list[str]] = {}
     for owner in (bot.workflow, *bot.nodes.values()):
         for use in dict.fromkeys(_features(owner)):
             owners.setdefault(use, []).append(owner.label)
     for (handling, feature), labels in owners.items():
         more = f" and {len(labels) - 3} more" if len(labels) > 3 else ""
-        found[handling].append(f"{feature} on {', '.join(labels[:3])}{more}")
-    return tuple(found["ignored"]), tuple(found["refused"])
+        yield handling, f"{feature} on {', '.join(labels[:3])}{more}"
 
 
 def _features(owner: Item) -> Iterator[tuple[str, str]]:

@@ -1,7 +1,7 @@
 """Nodes that call a model: agents, judges and `llm` routers."""
 
 from ..bot import Bot
-from ..cursors import lower_cursor, select
+from ..cursors import positions, select
 from ..diagnostics import Findings, error, one_of, quoted, warning
 from ..node_grammar import EFFORTS, FAILURE_CLASSES, VISIBILITIES
 from ..syntax import Item
@@ -102,7 +102,7 @@ def memories(bot: Bot) -> Findings:
 
 
 def cursor_settings(bot: Bot) -> Findings:
-    cursors = {name: lower_cursor(cursor) for name, cursor in bot.cursors.items()}
+    cursors = {name: positions(cursor) for name, cursor in bot.cursors.items()}
     for node in bot.agents:
         for setting in node["cursors"].items:
             name, text = setting.name, setting.data
@@ -112,7 +112,7 @@ def cursor_settings(bot: Bot) -> Findings:
                 unknown = warning("C083", setting.key.span, f"unknown cursor {quoted(name)}")
                 yield unknown.suggesting(name, cursors)
             later = "${" in text and "}" in text
-            if name in cursors and not later and select(cursors[name], text) is None:
+            if name in cursors and not later and select(*cursors[name], text) is None:
                 values = bot.cursors[name]["values"].latest
                 hint = "write the name of a value, or a number from 0 to 1 that lies in a band"
                 message = f"{quoted(text)} selects nothing on cursor {quoted(name)}"

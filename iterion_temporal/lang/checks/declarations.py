@@ -8,7 +8,6 @@ from urllib.parse import urlsplit
 from ..bot import Bot
 from ..diagnostics import Findings, error, quoted, warning
 from ..durations import parse_duration
-from ..mcp import server_fault
 
 _LABEL = r"[A-Za-z0-9](?:[A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
 
@@ -60,6 +59,16 @@ def file_secrets(bot: Bot) -> Findings:
         if secret.get("as") == "file" and "file" not in secret.get("sinks", ["file"]):
             message = f"the sinks of the file secret {quoted(secret.name)} do not allow a file"
             yield error("C324", secret["sinks"].span, message, "add 'file'")
+
+
+def server_fault(transport: str, command: str, args: object, url: str) -> str:
+    if not transport:
+        return "has no 'transport' (stdio, http or sse)"
+    needed = ("command", command) if transport == "stdio" else ("url", url)
+    others = {"url": url} if transport == "stdio" else {"command": command, "args": args}
+    if not needed[1].strip():
+        return f"uses {transport}, which needs a '{needed[0]}'"
+    return next((f"uses {transport}, which takes no '{k}'" for k, v in others.items() if v), "")
 
 
 def mcp_transports(bot: Bot) -> Findings:

@@ -1,12 +1,11 @@
 """Variables, their defaults and constraints, and presets."""
 
+import json
 from typing import Any
 
 from ..bot import Bot
 from ..diagnostics import Findings, error, one_of, quoted, warning
-from ..ir import Var
 from ..syntax import Item
-from ..variables import convert, expand
 
 _LITERALS = {"string": ("string",), "int": ("int",), "float": ("float", "int"), "bool": ("bool",)}
 
@@ -30,7 +29,9 @@ def structured_defaults(bot: Bot) -> Findings:
         text = var.get("default")
         if var.data not in ("json", "string[]") or not isinstance(text, str) or "${" in text:
             continue
-        if text.lstrip()[:1] in ("[", "{") and convert(text, Var(type="json")) == text:
+        try:
+            json.loads(text if text.lstrip()[:1] in ("[", "{") else "0")
+        except (ValueError, RecursionError):
             message = f"the default of {quoted(var.name)} looks like JSON but does not parse"
             hint = "write JSON between backticks, so that its quotes need no backslash"
             yield warning("C155", var["default"].span, message, hint)
@@ -84,12 +85,21 @@ def _constrained(var: Item) -> bool:
     return "enum" in var or "matching" in var
 
 
+def without_environment(text: str) -> str:
+    """What the text expands to when no environment variable is set."""
+    if "$" not in text:
+        return text
+    from ..variables import expand
+
+    return expand(text, {})
+
+
 def constrained_defaults(bot: Bot) -> Findings:
     for var in filter(_constrained, bot.vars.values()):
         default, where = var.get("default", None), var["default"].span
         if not isinstance(default, str):
             continue
-        expanded = expand(default, {})
+        expanded = without_environment(default)
         fault = _violation(var, expanded)
         if fault and expanded == default:
             yield error(fault[0], where, f"the default {fault[1]}")
