@@ -79,4 +79,4 @@ def open_blobs(location: str | Path) -> Blobs:
         from .s3 import S3Blobs
 
         return S3Blobs(str(location))
-    return FolderBlobs(Path(location))
+    return FolderBlobs(Path(location).absolute())

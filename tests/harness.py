@@ -136,7 +136,7 @@ class Machine:
     def pids(self):
         """Of the service's live processes, by name: supervisor, server and worker."""
         daemons = (self.service.supervisor, self.service.server, self.service.worker)
-        return {daemon.name: daemon.last_pid for daemon in daemons if daemon.alive}
+        return {daemon.name: pid for daemon in daemons if (pid := daemon.pid)}
 
     def close(self):
         down = subprocess.run([ITERION, "down"], env=self.env, cwd=self.root, capture_output=True)

@@ -25,7 +25,7 @@ _MOST_ATTEMPTS = 4
 _INHERITED = {
     "HOME", "USER", "LOGNAME", "PATH", "TMPDIR", "TZ", "LANG", "LC_ALL", "LC_CTYPE",
     "XDG_CACHE_HOME", "XDG_STATE_HOME", "SSL_CERT_FILE", "SSL_CERT_DIR", "LD_LIBRARY_PATH",
-    "PYTHONHOME", "PYTHONPATH", "PYTHONUSERBASE", "PYTHONDONTWRITEBYTECODE", "ITERION_BLOBS",
+    "PYTHONHOME", "PYTHONPATH", "PYTHONUSERBASE", "PYTHONDONTWRITEBYTECODE",
 }  # fmt: skip
 
 
@@ -64,7 +64,7 @@ class Service:
     def record(self) -> Record:
         try:
             return Record(**json.loads(self._record.read_bytes()))
-        except FileNotFoundError:
+        except (FileNotFoundError, ValueError, TypeError):  # it can all be chosen again
             return Record()
 
     def remember(self, record: Record) -> None:
@@ -144,14 +144,14 @@ class Service:
         temporal = self.record().temporal
         if not (self.database.exists() and os.access(temporal, os.X_OK)):
             temporal = find_temporal()
-        on_s3 = os.environ.get("ITERION_BLOBS", "").startswith("s3://")
+        blobs = str(self.store.blobs)
         env = {
             name: value
             for name, value in os.environ.items()
-            if name in _INHERITED or (on_s3 and name.startswith("AWS_"))
+            if name in _INHERITED or (blobs.startswith("s3://") and name.startswith("AWS_"))
         }
         command = self.module_command("supervisor", temporal, self._installation())
-        self.supervisor.start(command, env)
+        self.supervisor.start(command, env | {"ITERION_BLOBS": blobs})
 
     def module_command(self, module: str, *arguments: str) -> list[str]:
         return [sys.executable, "-m", f"{__package__}.{module}", str(self.store.root), *arguments]
@@ -160,8 +160,7 @@ class Service:
         """Equal for two commands if the worker that either would start can serve the other."""
         code = Path(__file__)
         version = f"{metadata.version('iterion-temporal')} ({code.stat().st_mtime_ns})"
-        blobs = os.environ.get("ITERION_BLOBS", "")
-        return " ".join([version, sys.prefix, str(code.parents[1]), str(self.store.private), blobs])
+        return f"{version} {sys.prefix} {code.parents[1]} {self.store.private} {self.store.blobs}"
 
 
 def _did_not_start(daemon: Daemon) -> IterionError:

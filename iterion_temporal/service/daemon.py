@@ -48,13 +48,13 @@ class Daemon:
         self.name = name
         self.log = folder / f"{name}.log"
         self._folder = folder
-        self._pid_file = folder / f"{name}.pid"
+        self.pid_file = folder / f"{name}.pid"
         self._output = folder / f"{name}.out"
 
     @property
     def alive(self) -> bool:
         try:
-            with self._pid_file.open() as file:
+            with self.pid_file.open() as file:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
             return True
@@ -67,10 +67,16 @@ class Daemon:
         return self.alive and self._output.stat().st_size > 0
 
     @property
+    def pid(self) -> int:
+        """0 unless it is alive."""
+        within(1, lambda: self.last_pid or not self.alive)
+        return self.last_pid if self.alive else 0
+
+    @property
     def last_pid(self) -> int:
         """Of the latest process, alive or not; 0 until it has signed in."""
         try:
-            return int(self._pid_file.read_text() or 0)
+            return int(self.pid_file.read_text() or 0)
         except FileNotFoundError:
             return 0
 
@@ -79,7 +85,7 @@ class Daemon:
         with (
             self._output.open("w") as output,
             self.log.open("a") as log,
-            self._pid_file.open("w") as pid_file,
+            self.pid_file.open("w") as pid_file,
         ):
             fcntl.flock(pid_file, fcntl.LOCK_EX)
             process = subprocess.Popen(
@@ -95,8 +101,7 @@ class Daemon:
 
     def stop(self, grace: float = 0) -> bool:
         """Ask it to end, kill it after `grace` seconds, and say whether it was alive."""
-        within(1, lambda: self.last_pid or not self.alive)
-        if not (self.alive and (pid := self.last_pid)):
+        if not (pid := self.pid):
             return False
         with suppress(ProcessLookupError):
             if grace:

@@ -27,7 +27,7 @@ async def _watch_supervisor(service: Service) -> None:
     """Nobody else would notice its death while every run is detached."""
     while True:
         await asyncio.sleep(1)
-        if not service.supervisor.alive and service.folder.is_dir():
+        if not service.supervisor.alive and service.supervisor.pid_file.exists():
             await asyncio.to_thread(service.revive)
 
 

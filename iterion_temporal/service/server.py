@@ -71,7 +71,7 @@ def create_database(daemon: Daemon, temporal: str, folder: Path) -> None:
     a day later.
     """
     daemon.stop()
-    for leftover in folder.glob("draft.db*"):
+    for leftover in [*folder.glob("draft.db*"), *folder.glob(f"{DATABASE}-*")]:
         leftover.unlink()
     port = usable_port()
     options = ["--db-filename=draft.db", "--headless", "--sqlite-pragma=synchronous=OFF"]

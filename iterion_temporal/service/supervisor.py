@@ -38,15 +38,17 @@ class Supervisor:
         self.temporal = temporal
         self.installation = installation
         self.stopping = False
-        self._folder = service.folder.stat()
-        self._failures = {service.server: 0, service.worker: 0}
-        self._not_before = {service.server: 0.0, service.worker: 0.0}
+        self._children = (service.server, service.worker)
+        self._failures = dict.fromkeys(self._children, 0)
+        self._not_before = dict.fromkeys(self._children, 0.0)
         self._last_look = (0.0, 0.0)
         # Files tell nothing once the store is deleted, so this much is also kept here.
         self._pids: set[int] = set()
 
     def run(self) -> None:
         service = self.service
+        for child in self._children:
+            child.pid_file.touch()
         if service.record().installation != self.installation:
             service.stop_children()
         service.remember(
@@ -62,6 +64,7 @@ class Supervisor:
             time.sleep(TICK)
 
     def stop(self) -> None:
+        store = self.service.store
         if self._store_is_there():
             self.service.stop_children()
         else:
@@ -69,42 +72,45 @@ class Supervisor:
             for pid in self._pids:
                 with suppress(ProcessLookupError):
                     os.killpg(pid, signal.SIGKILL)
-            if not self.service.store.root.exists() and os.stat(".").st_nlink == 0:
-                shutil.rmtree(self.service.store.private, ignore_errors=True)
+            # The standard input is our pid file, which still has a name if the store only moved.
+            if within(2, lambda: not store.root.exists()) and os.fstat(0).st_nlink == 0:
+                shutil.rmtree(store.private, ignore_errors=True)
         within(1, _has_no_children)
 
     def _store_is_there(self) -> bool:
+        """False from the moment that a deletion takes one of the pid files."""
         try:
-            return os.path.samestat(self.service.folder.stat(), self._folder)
+            is_ours = os.path.samestat(self.service.supervisor.pid_file.stat(), os.fstat(0))
         except FileNotFoundError:
             return False
+        return is_ours and all(child.pid_file.exists() for child in self._children)
 
     def _tend(self) -> None:
         service = self.service
         # The worker first: it imports its code while the server starts.
         if self._needs_starting(service.worker):
             service.worker.start(service.module_command("resident"), os.environ)
-            self._note_pids()
+        self._note_pids()
         if self._needs_starting(service.server):
             self._start_server()
-        self._note_pids()
-        for daemon in (service.supervisor, service.server, service.worker):
+            self._note_pids()
+        for daemon in (service.supervisor, *self._children):
             daemon.trim_log()
 
     def _note_pids(self) -> None:
-        children = (self.service.server, self.service.worker)
-        within(1, lambda: all(child.last_pid for child in children if child.alive))
-        if all(child.alive for child in children):
-            self._pids.clear()
-        self._pids |= {child.last_pid for child in children if child.alive} - {0}
+        pids = {child.pid for child in self._children} - {0}
+        if self._store_is_there():
+            self._pids = pids
 
     def _needs_starting(self, daemon: Daemon) -> bool:
         """At once, unless it keeps dying before it is ready."""
         if daemon.ready:
             self._failures[daemon] = 0
-        if daemon.alive or time.monotonic() < self._not_before[daemon]:
-            return False
-        if not self._store_is_there():
+        if (
+            daemon.alive
+            or time.monotonic() < self._not_before[daemon]
+            or not self._store_is_there()
+        ):
             return False
         log.info("starting the %s", daemon.name)
         self._failures[daemon] += 1
@@ -178,7 +184,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: setattr(supervisor, "stopping", True))
     try:
         supervisor.run()
-    except IterionError as error:
+    except (IterionError, subprocess.TimeoutExpired) as error:
         sys.exit(str(error))
     finally:
         supervisor.stop()
