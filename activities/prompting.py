@@ -7,7 +7,7 @@ from pathlib import Path
 
 from iterion_temporal.backends import EFFORTS, Target, resolve_setting
 from iterion_temporal.engine.render import render_prompt
-from iterion_temporal.engine.steps import Brief
+from iterion_temporal.engine.steps import Brief, Converse
 from iterion_temporal.engine.values import as_text
 from iterion_temporal.lang.ir import Agent, Cursor, JsonObject
 from iterion_temporal.lang.templates import references
@@ -18,7 +18,7 @@ from .memory import recall
 
 _PREAMBLE = (
     "You work on your own, as a careful engineer would. Read before you edit, check your work, "
-    "and do not reopen what is settled. Your working folder is {folder}; relative paths start there."
+    "and do not reopen what is settled. Relative paths start in your working folder, {folder}"
 )
 _INTERACTION = (
     "If you cannot go on without a person's decision, call the ask_user tool. You may instead end "
@@ -57,7 +57,8 @@ async def build_prompt(
     """Also leaves the `llm_prompt` note. It says nothing of the reply's schema: see `replies`."""
     scope, message = await context.restore([brief.scope, brief.message])
     plan, hide = context.plan, context.plan.secrets.hide
-    focused = isinstance(context.node, Agent) and speaker.tools == context.node.tools
+    work = context.step.work
+    focused = isinstance(context.node, Agent) and isinstance(work, Converse) and work.role == "node"
 
     def build() -> tuple[str, Prompt]:
         authored = render_prompt(plan.program.prompts.get(speaker.system, ""), scope)

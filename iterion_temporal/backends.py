@@ -73,7 +73,7 @@ def resolve_target(speaker: Agent, program: Program, env: Env, vars: JsonObject)
     backend = setting(speaker.backend) or _unnamed_backend(default, written, env)
     if backend not in BACKENDS:
         raise IterionError(
-            f"'{speaker.name}' has the unknown backend '{backend}'; {_hint(backend, BACKENDS)}"
+            f"'{speaker.name}' has the unknown backend '{backend}'; {did_you_mean(backend, BACKENDS)}"
         )
     if backend == "claw":
         usable = (model for variable, model in _DEFAULT_MODELS.items() if env.get(variable))
@@ -157,11 +157,11 @@ def _check_tool(name: str, speaker: Agent, target: Target) -> None:
     if canonical_tool(name) not in known and not native and not speaker.mcp_servers:
         raise IterionError(
             f"'{speaker.name}' lists the tool '{name}', which the {target.backend} backend does "
-            f"not have; {_hint(name, known)}"
+            f"not have; {did_you_mean(name, known)}"
         )
 
 
-def _hint(name: str, known: Collection[str]) -> str:
+def did_you_mean(name: str, known: Collection[str]) -> str:
     close = get_close_matches(name, known, 1)
     return f"did you mean '{close[0]}'?" if close else f"choose from {', '.join(sorted(known))}"
 

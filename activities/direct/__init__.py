@@ -1,0 +1,1 @@
+"""The `claw` backend: conversations held directly with a provider's API."""
