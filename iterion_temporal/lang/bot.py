@@ -116,7 +116,7 @@ class Bot:
         """The run adds fields that start with `_`. iterion 0.20 makes no exception for its own."""
         stamp = name.startswith("_") if span.source.profile == 2 else name in _NEWER_STAMPS
         if name not in schema and not stamp:
-            hint = f"it has {', '.join(schema.latest)}" if 0 < len(schema.items) < 12 else ""
+            hint = f"it has {', '.join(schema.latest)}" if 0 < len(schema.items) < 12 else "add it"
             missing = error(code, span, f"{schema.label} has no field {quoted(name)}", hint)
             yield missing.suggesting(name, schema.latest)
 

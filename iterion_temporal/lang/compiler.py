@@ -1,7 +1,6 @@
 """From a path or a text to a checked program, or to all of its mistakes.
 
-Importing pydantic takes as long as checking 5,000 lines, so the program model is loaded only when
-someone asks for the program.
+Building the program takes as long as all the checks, so it waits until someone asks for it.
 """
 
 import os

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from .remedies import REMEDIES
 from .source import Span
 
 MAX_SUGGESTIONS = 100
@@ -49,11 +50,11 @@ class Mistake(Exception):
 
 
 def error(code: str, span: Span, message: str, hint: str = "") -> Diagnostic:
-    return Diagnostic(code, "error", span, message, hint)
+    return Diagnostic(code, "error", span, message, hint or REMEDIES.get(code, ""))
 
 
 def warning(code: str, span: Span, message: str, hint: str = "") -> Diagnostic:
-    return Diagnostic(code, "warning", span, message, hint)
+    return Diagnostic(code, "warning", span, message, hint or REMEDIES.get(code, ""))
 
 
 def newer(code: str, span: Span, message: str, hint: str = "") -> Diagnostic:

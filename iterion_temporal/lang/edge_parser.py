@@ -62,7 +62,7 @@ class EdgeReader(ValueReader):
     def repeated(self, clause: Value, edge: Edge) -> Diagnostic:
         if clause.data == "as" and self.at_foreach() != bool(edge.each):
             return error("C118", clause.span, "an edge cannot be both a loop and a foreach")
-        hint = 'join conditions in one expression: when "a && b"' if clause.data == "when" else ""
+        hint = 'join them: when "a && b"' if clause.data == "when" else "keep one of them"
         return error("E030", clause.span, f"a second '{clause.data}' on one edge", hint)
 
     def condition(self, edge: Edge) -> None:
@@ -107,10 +107,11 @@ class EdgeReader(ValueReader):
                 entry.value = self.value(entry)
                 owner.add(entry)
                 self.take(",")
-            elif self.token.data > self.indent or self.peek().kind == "}" or self.entry_follows():
+            elif owner.rule.form == "with" and self.braces_go_on():
                 self.advance()
             else:
                 raise Mistake(error("E002", opening.span, "this '{' is never closed", "add '}'"))
 
-    def entry_follows(self) -> bool:
-        return self.peek(2).kind == ":" and self.peek(3).kind == "string"
+    def braces_go_on(self) -> bool:
+        entry = self.peek(2).kind == ":" and self.peek(3).kind == "string"
+        return self.token.data > self.indent or self.peek().kind == "}" or entry

@@ -34,6 +34,7 @@ _FIRST_TEXT = re.compile(r"(?:[ ]*+\n)*+(?P<margin>[ ]*+)")
 _STRAY_TEXT = re.compile(
     r"(?:[ \t]*+\n|#[^\n]*+\n)*+(?P<text>[ \t]++[^#\s][^\n]*+)(?:\n(?:[ \t#][^\n]*+)?)*+"
 )
+_TABBED_HEADER = re.compile(r"\t[ \t]*\w+(?: +\w+)? *: *\n")
 _ESCAPES = {'"': '"', "\\": "\\", "n": "\n", "t": "\t", "r": "\r", "0": "\0"}
 _BAD_CHARACTERS = {
     "`": ("this string is never closed", "end it with a backtick"),
@@ -209,7 +210,7 @@ class _Lexer:
                 lines = [line for line in lines if line[1]]
             self.tokens.append(self.joined("body", lines, lines[0][0]))
         stray = _STRAY_TEXT.match(self.text, position)
-        if indent or not stray:
+        if indent or not stray or _TABBED_HEADER.match(self.text, position):
             return position
         message = "this text is not part of the prompt above"
         hint = "indent every line of a prompt with spaces, at least as far as its first line"
@@ -223,7 +224,7 @@ def _number_or_fault(kind: str, written: str) -> tuple[str, object]:
     if kind == "float" and float(written) < float("inf"):
         return kind, float(written)
     if kind in ("int", "float"):
-        return "bad", ("this number is too large", "")
+        return "bad", ("this number is too large", "whole numbers must fit in 64 bits")
     if kind == "quoted":
         hint = "end it on this line; for several lines use backticks or a '|' block"
         return "bad", ("this string is never closed", hint)

@@ -13,6 +13,7 @@ from .templates import LITERAL_BRACES, NAMESPACES, Path, TemplateError, referenc
 if TYPE_CHECKING:
     from .bot import Bot
 
+MAX_MALFORMED = 20  # references reported for one text
 TOOL_BODIES = ("command", "script", "postcondition")
 _TEMPLATE_HINT = f"a reference reads {{{{vars.name}}}}; write {LITERAL_BRACES} for two plain braces"
 
@@ -109,7 +110,7 @@ class Texts:
     def _template(self, site: Site) -> None:
         """Goes on after a malformed reference, to report the others. The rest is left unchecked."""
         text, start = site.text, 0
-        for _ in range(20):
+        for _ in range(MAX_MALFORMED):
             try:
                 found = references(text.data[start:])
             except TemplateError as fault:
@@ -154,7 +155,7 @@ def _malformed(code: str, text: Value, fault: ExpressionError) -> Diagnostic:
         "=": "compare with '=='",
         "{": "an expression names values with no braces: vars.name",
     }
-    hint = hints["{"] if "{{" in text.data else hints.get(rest[:1], "")
+    hint = hints["{"] if "{{" in text.data else hints.get(rest[:1], "correct the expression here")
     found = error(code, text.place(fault.offset), f"bad expression: {fault}", hint)
     if str(fault).startswith("unknown function"):
         found = error(code, found.span, str(fault), f"the functions are {', '.join(FUNCTIONS)}")

@@ -53,7 +53,9 @@ class ValueReader:
             found, span = "the end of the line", Span(self.source, end, end)
         elif token.kind == "-" and self.touches() and not hint:
             hint = "a name holds letters, digits and '_'; put other text in double quotes"
-        raise Mistake(error(code, span, f"expected {wanted}, found {found}", hint))
+        raise Mistake(
+            error(code, span, f"expected {wanted}, found {found}", hint or f"write {wanted} here")
+        )
 
     def touches(self) -> bool:
         """Whether no space separates this token from the one before."""
@@ -222,7 +224,7 @@ class ValueReader:
             return first
         if first.kind not in ("word", "*"):
             message = f"{quoted(first.span.text)} is not a name, so it is left out of the list"
-            self.diagnostics.append(newer("E002", first.span, message))
+            self.diagnostics.append(newer("E002", first.span, message, "remove it"))
             return None
         parts = [first.data]
         while parts[-1] != "*" and self.take("."):

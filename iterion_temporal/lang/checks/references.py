@@ -38,9 +38,7 @@ def outputs(bot: Bot) -> Findings:
             yield from bot.unknown("C029", "node", name, mention.span, bot.node_names)
         elif reader := _too_early(bot, site, [name]):
             message = f"'{name}' cannot have run before '{reader}' reads its output"
-            yield error(
-                "C036", mention.span, message, "no path of edges leads from one to the other"
-            )
+            yield error("C036", mention.span, message)
         elif fields and fields[0] != "history" and not fields[0].startswith("_"):
             node = bot.nodes.get(name)
             if schema := bot.schema(node, "output"):
@@ -180,7 +178,11 @@ def loops(bot: Bot) -> Findings:
             unknown = warning("C147", mention.span, f"no loop is named {quoted(name)}")
             yield unknown.suggesting(name, bot.loops)
         elif root == "each" and not (loop and loop.each):
-            unknown = error("C004", mention.span, f"no 'foreach' edge is named {quoted(name)}")
+            message, hint = (
+                f"no 'foreach' edge is named {quoted(name)}",
+                "use the name after 'foreach'",
+            )
+            unknown = error("C004", mention.span, message, hint)
             yield unknown.suggesting(name, bot.loops).lenient(bool(site.expression))
         elif root == "each" and member not in (*_EACH_MEMBERS, ""):
             message = f"a foreach has no {quoted(member)}"
