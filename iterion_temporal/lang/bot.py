@@ -50,6 +50,7 @@ class Bot:
     attachments: dict[str, Item] = field(default_factory=dict)
     secrets: dict[str, Item] = field(default_factory=dict)
     skipped: set[str] = field(default_factory=set)  # words that a syntax error hid
+    lost_edges: bool = False  # so the graph may be more complete than it looks
 
     def of_kind(self, *kinds: str) -> list[Item]:
         return [node for node in self.nodes.values() if node.kind in kinds]

@@ -41,9 +41,8 @@ def expand_groups(bot: Bot, groups: dict[str, Item], uses: Iterable[Item], loade
             message = f"the groups expand to more than {MAX_FILE_BYTES >> 20} MiB"
             loader.diagnostics.append(error("C327", use.key.span, message))
         bot.skipped.add(use.name)
-        bot.workflow.broken = True  # it lacks the group's edges
+        bot.lost_edges = True
     for group in groups.values():
-        bot.workflow.broken |= group.broken
         if not (group.items or group.broken):
             loader.diagnostics.append(warning("C141", group.key.span, f"{group.label} is empty"))
         for name in _named_prompts(group.items) - outside:

@@ -230,6 +230,7 @@ def _number_or_fault(kind: str, written: str) -> tuple[str, object]:
         return "bad", ("this string is never closed", hint)
     character = written[0]
     if not character.isprintable() and character != "\r":
-        return "bad", (f"unexpected invisible character U+{ord(character):04X}", "delete it")
+        message = f"unexpected invisible character U+{ord(character):04X}"
+        return "bad", (message, "delete it, or type a plain space in its place")
     default = (f"unexpected {character!r}", "put a value that holds it in double quotes")
     return "bad", _BAD_CHARACTERS.get(character, default)

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from .diagnostics import Diagnostic, error, quoted
-from .parser import parse
+from .parser import encoding_faults, parse
 from .source import MAX_FILE_BYTES, Fingerprint, Source, Unreadable, read_source
 from .syntax import File, Value, whole_text
 
@@ -22,17 +22,21 @@ class Loader:
         self.complete = True  # false once an import has failed
         self._included: dict[Path, Value] = {}
         self._room = MAX_FILE_BYTES
+        self._profile = 1
 
     def files(self, main: Source) -> list[File]:
         """The main file, then its fragments in the order reached."""
         found = {main.path: parse(main, self.diagnostics)}
+        self._profile = main.profile
 
         def follow(file: File, chain: tuple[Path, ...]) -> None:
             for written in file.imports:
                 try:
                     path = _fragment(written, main, chain)
                     if path not in found:
-                        found[path] = parse(self.read(path), self.diagnostics)
+                        found[path] = parse(
+                            self.fingerprint.add(read_source(path)), self.diagnostics
+                        )
                         follow(found[path], (*chain, path))
                 except (_Refused, Unreadable) as reason:
                     code = reason.code if isinstance(reason, _Refused) else "E046"
@@ -44,10 +48,11 @@ class Loader:
         return list(found.values())
 
     def read(self, path: Path, limit: int = MAX_FILE_BYTES) -> Source:
-        source = read_source(path, limit)
-        if source.undecodable and path.suffix != ".bot":
-            raise Unreadable("it is not UTF-8 text")
-        return self.fingerprint.add(source)
+        """A prompt, a preset or an included text. It follows the main file's profile."""
+        source = self.fingerprint.add(read_source(path, limit))
+        source.profile = self._profile
+        self.diagnostics += encoding_faults(source)
+        return source
 
     def with_includes(self, text: Value, chain: tuple[Path, ...] = ()) -> Value:
         changes = []

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from .diagnostics import Diagnostic, Mistake, closest, error, newer, one_of, quoted
+from .diagnostics import Diagnostic, Findings, Mistake, closest, error, newer, one_of, quoted
 from .edge_parser import EdgeReader
 from .forms import Body, Property
 from .grammar import DECLARATIONS, SECTIONS, STATEMENTS
@@ -26,15 +26,22 @@ def parse(source: Source, diagnostics: list[Diagnostic]) -> File:
         if "\0" in source.text[:4]:
             message = "the file is not UTF-8 text; it looks like UTF-16"
             raise Mistake(error("E006", Span(source, 0, 0), message, "save it as UTF-8"))
+        if "\r" in source.text and "\n" not in source.text:
+            message = "the file's lines end with a carriage return alone"
+            raise Mistake(error("E001", source.find("\r"), message, "save it with LF or CRLF"))
         parser = _Parser(source, diagnostics)
     except Mistake as mistake:
         diagnostics.append(mistake.diagnostic)
         return File(source)
-    if source.undecodable:
-        message = "the file is not UTF-8, so this character and others may be lost"
-        diagnostics.append(newer("E006", source.find("\ufffd"), message, "save it as UTF-8"))
+    diagnostics += encoding_faults(source)
     parser.lines(-1, parser.statement)
     return parser.file
+
+
+def encoding_faults(source: Source) -> Findings:
+    if source.undecodable:
+        message = "the file is not UTF-8, so this character and others may be lost"
+        yield newer("E006", source.find("\ufffd"), message, "save it as UTF-8")
 
 
 class _Parser(EdgeReader):
@@ -70,6 +77,12 @@ class _Parser(EdgeReader):
         while self.token.kind != "line" or self.token.data > indent or self.closing_follows():
             if (token := self.advance()).kind == "word":
                 self.file.skipped.add(token.data)
+            self.file.lost_edges |= token.kind == "->"
+
+    def adding_edges(self, read: Callable[[], None]) -> None:
+        lost, self.file.lost_edges = self.file.lost_edges, True
+        read()
+        self.file.lost_edges = lost
 
     def closing_follows(self) -> bool:
         return self.peek().kind in ("}", "]", "-")
@@ -88,7 +101,7 @@ class _Parser(EdgeReader):
                 hint = "move it above the first declaration"
                 self.report(error("E044", keyword.span, "an import below a declaration", hint))
         elif kind == "use":
-            self.use()
+            self.adding_edges(self.use)
         elif kind in SECTIONS:
             self.section(Item(keyword, SECTIONS[kind], kind))
         else:
@@ -164,7 +177,7 @@ class _Parser(EdgeReader):
 
     def member(self, group: Item) -> None:
         if self.token.kind != "word" or self.peek().kind != "word":
-            self.edges(group)
+            self.adding_edges(lambda: self.edges(group))
         elif self.token.data in NODES:
             self.declaration(self.advance().data, group.add)
         else:
@@ -217,7 +230,7 @@ class _Parser(EdgeReader):
             named = body.entries or body.edges
             self.unexpected("a name" if named else "a property", code="E001" if named else "E012")
         if body.edges and self.peek().kind != ":" and not self.lacks_colon(body):
-            self.edges(owner)
+            self.adding_edges(lambda: self.edges(owner))
             return
         rule = body.properties.get(key.data) or body.entries
         if not rule:

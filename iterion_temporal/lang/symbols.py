@@ -26,6 +26,7 @@ def gather(files: list[File], loader: Loader, more_prompts: dict[str, Value]) ->
         return None
     bot = Bot(files[0].source, workflow, edges=list(workflow.edges))
     bot.skipped = {word for file in files for word in file.skipped}
+    bot.lost_edges = any(file.lost_edges for file in files)
     bot.schemas = names.unique(names.of("schema"), "schema", "C041")
     bot.mcp_servers = names.unique(names.of("mcp_server"), "MCP server", "C024")
     bot.supervisors = names.unique(names.of("supervisor"), "supervisor", "C192")

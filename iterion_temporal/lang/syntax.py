@@ -173,3 +173,4 @@ class File:
     declarations: list[Item] = field(default_factory=list)
     # Words passed over after a syntax error. One may be the declaration of a name that is missing.
     skipped: set[str] = field(default_factory=set)
+    lost_edges: bool = False  # a syntax error has cost an edge

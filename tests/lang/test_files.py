@@ -267,3 +267,8 @@ def test_load_program_shows_every_error():
     Path("main.bot").write_text(AGENT + "  user: one\n  output: two")
     with pytest.raises(IterionError, match=r"(?s)2 errors.*main\.bot:6:9.*main\.bot:7:11"):
         load_program("main.bot")
+
+
+def test_old_mac_line_ends_are_named():
+    [found] = compile_source(f"# note\n{TOOL}".replace("\n", "\r")).diagnostics
+    assert "carriage return" in found.message

@@ -51,7 +51,7 @@ def output_ports(bot: Bot) -> Findings:
             field = bot.field(schema, fields[0])
             if field and field.data != port.data and {field.data, port.data}.isdisjoint(_UNTYPED):
                 yield error("C301", where, f"{quoted(field.name)} has type {field.data}")
-        if name in bot.nodes and not bot.workflow.broken:
+        if name in bot.nodes and not bot.lost_edges:
             if not bot.reach.leads(name, "done"):
                 yield warning("C304", where, f"'{name}' lies on no path to 'done'")
             elif bot.reach.leads(name, name):

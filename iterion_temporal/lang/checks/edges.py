@@ -47,7 +47,7 @@ def default_edges(bot: Bot) -> Findings:
 def else_edges(bot: Bot) -> Findings:
     for name, edges in bot.edges_from.items():
         words = [edge.otherwise for edge in edges if edge.otherwise]
-        if words and not (any(edge.when for edge in edges) or bot.workflow.broken):
+        if words and not (any(edge.when for edge in edges) or bot.lost_edges):
             message = f"no edge that leaves '{name}' has a 'when'"
             yield error("C015", words[0].span, message, "remove 'else'")
         for word in words[1:]:
@@ -69,7 +69,7 @@ def repeated_conditions(bot: Bot) -> Findings:
 
 
 def missing_fallbacks(bot: Bot) -> Findings:
-    if bot.workflow.broken:
+    if bot.lost_edges:
         return
     for name, edges in _choices(bot):
         if all(_conditional(bot, edge) for edge in edges) and not _exhaustive(edges):
@@ -79,7 +79,7 @@ def missing_fallbacks(bot: Bot) -> Findings:
 
 
 def loop_exits(bot: Bot) -> Findings:
-    if bot.workflow.broken:
+    if bot.lost_edges:
         return
     for name, edges in _choices(bot):
         exits = [edge for edge in edges if not edge.loop]
@@ -105,7 +105,7 @@ def condition_fields(bot: Bot) -> Findings:
 
 
 def router_edges(bot: Bot) -> Findings:
-    for router in () if bot.workflow.broken else bot.of_kind("router"):
+    for router in () if bot.lost_edges else bot.of_kind("router"):
         mode, edges, where = router_mode(router), bot.edges_from[router.name], router.key.span
         free = [edge for edge in edges if not _conditional(bot, edge)]
         if mode == "round_robin" and len(free) < 2:

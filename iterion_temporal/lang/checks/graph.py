@@ -27,7 +27,7 @@ def entry(bot: Bot) -> Findings:
 
 def unreachable_nodes(bot: Bot) -> Findings:
     """Only the first node of each lost part is reported: one edge may bring them all back."""
-    if bot.workflow.broken or not (start := bot.workflow.get("entry")):
+    if bot.lost_edges or not (start := bot.workflow.get("entry")):
         return
     reach, seen = bot.reach, set[str]()
     flood(start, reach.successors, seen)
@@ -41,7 +41,7 @@ def unreachable_nodes(bot: Bot) -> Findings:
 
 
 def undeclared_cycles(bot: Bot) -> Findings:
-    if bot.workflow.broken:
+    if bot.lost_edges:
         return
     for edge in depth_first(bot.edges, [bot.workflow.get("entry")])[1]:
         if bot.loop_nodes.isdisjoint((edge.source.data, edge.target.data)):

@@ -153,7 +153,7 @@ def tournaments(bot: Bot) -> Findings:
         if "candidates" in node and not 2 <= len(set(texts) - {""}) == len(texts) <= 8:
             message = "'candidates' needs two to eight different texts, none of them blank"
             yield error("T003", node["candidates"].span, message)
-        if not (bot.edges_from[node.name] or bot.workflow.broken):
+        if not (bot.edges_from[node.name] or bot.lost_edges):
             hint = "add one edge 'when decided' and one 'when not decided'"
             yield error("T005", node.key.span, f"no edge leaves {node.label}", hint)
 

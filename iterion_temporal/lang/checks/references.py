@@ -57,7 +57,7 @@ def _too_early(bot: Bot, site: Site, producers: list[str]) -> str:
             return site.role in _AFTER_THE_NODE or reader in bot.loop_targets
         return bot.reach.leads(producer, reader)
 
-    readers = () if bot.workflow.broken else site.readers
+    readers = () if bot.lost_edges else site.readers
     return next((r for r in readers if not any(precedes(p, r) for p in producers)), "")
 
 
@@ -172,7 +172,7 @@ def loops(bot: Bot) -> Findings:
     for site, mention in bot.texts.mentions("loop", "each"):
         root, name, member = (*mention.path, "", "")[:3]
         loop = bot.loops.get(name)
-        if bot.workflow.broken or not name:
+        if bot.lost_edges or not name:
             continue
         if root == "loop" and not loop and site.readers:
             unknown = warning("C147", mention.span, f"no loop is named {quoted(name)}")

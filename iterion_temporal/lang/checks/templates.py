@@ -59,7 +59,7 @@ def mapped_types(bot: Bot) -> Findings:
 
 
 def unmapped_inputs(bot: Bot) -> Findings:
-    if bot.workflow.broken:
+    if bot.lost_edges:
         return
     mapped: dict[str, set[str]] = defaultdict(set, {bot.workflow.get("entry"): set(bot.vars)})
     forwarded = set()  # a router hands on its own input, whatever that holds
