@@ -16,11 +16,10 @@ from iterion_temporal.engine.values import INLINE_BYTES, restore, shrink
 from iterion_temporal.errors import IterionError, NodeError
 from iterion_temporal.launches import Environment
 from iterion_temporal.preflight import Resolved, folders_for, preflight
-from iterion_temporal.sandboxing import sandbox_for
-from iterion_temporal.secrets import Secrets, placeholder
+from iterion_temporal.sandboxing import sandbox_for, secret_paths
+from iterion_temporal.secrets import Secrets, check_sinks, placeholder
 from iterion_temporal.store import run_folder_name
 
-from .commands import check_sinks, secret_paths
 from .furnishing import furnish
 from .plans import Plans, Record
 from .worktrees import open_worktree, working_folder
@@ -41,7 +40,7 @@ async def prepare(plans: Plans, request: Preparation) -> Prepared:
         if isinstance(error, NodeError) and error.code == NO_ENVIRONMENT:
             code = error.code
         return Prepared(failure=Failure(code=code, message=secrets.hide(str(error) or repr(error))))
-    context = {
+    context: dict[str, object] = {
         "launch_id": request.launch_id,
         "file": request.launch.file,
         "work_dir": setup.work_dir,
@@ -68,7 +67,7 @@ async def _set_up(
         raise NodeError(f"the run's folder {folder} does not exist")
 
     def resolve(home: Path, work_dir: Path) -> tuple[dict[str, str], Resolved]:
-        inputs = secrets.reveal(restore(request.launch.inputs, store.blobs.get))
+        inputs = secrets.reveal(restore(request.launch.inputs, store.blobs.get), sink=None)
         launch = request.launch.model_copy(update={"inputs": inputs})
         folders = folders_for(store, run_id, launch, home, work_dir)
         return folders, preflight(launch, env, folders, first=previous is None)
@@ -79,7 +78,7 @@ async def _set_up(
     wanted = launch.program.worktree or ("auto" if _has_writer(launch, resolved) else "none")
     if previous.worktree if previous else wanted == "auto":
         worktree = await open_worktree(
-            store, run_id, launch, folder, env, previous and previous.worktree
+            store, run_id, launch, folder, env, previous.worktree if previous else None
         )
     if worktree:
         inside = working_folder(worktree, folder)

@@ -57,7 +57,7 @@ def changes_for(
 
 
 def gate_to_answer(gates: list[JsonObject], wanted: str) -> JsonObject:
-    """`wanted` is a gate's id, or its node's name if that is clear, or empty if only one is open."""
+    """`wanted` is a gate's id, its node's name if that is clear, or empty if only one is open."""
     found = [gate for gate in gates if wanted in ("", gate["id"], gate["node"])]
     if len(found) == 1:
         return found[0]

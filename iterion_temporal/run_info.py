@@ -59,7 +59,7 @@ class RunInfo:
             name=launch.get("label", ""),
             file_path=launch.get("file", ""),
             workflow_hash=launch.get("source_hash", ""),
-            work_dir=summary.context.get("work_dir", launch.get("folder", "")),
+            work_dir=summary.context.get("work_dir") or launch.get("folder", ""),
             worktree=summary.context.get("worktree", {}),
             created_at=timestamp(summary.created_at or execution.started_at),
             updated_at=updated,

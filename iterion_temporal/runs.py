@@ -173,7 +173,7 @@ class Run:
         answers: JsonObject | None = None,
         gate: str = "",
     ) -> None:
-        """Make a stopped run go on, with this process's environment. One that is going is left so."""
+        """Make a stopped run go on, in this process's environment. One that is going is let be."""
         options = options or ResumeOptions()
         execution = await self.execution()
         status, gates = execution.status, execution.summary.gates

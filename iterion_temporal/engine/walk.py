@@ -162,7 +162,7 @@ def _said_of(here: Here, output: JsonObject) -> JsonObject:
 def _end(here: Here, node: End, output: JsonObject) -> None:
     run, branch = here.run, here.branch
     if node.kind == "done":
-        halt(run, Halt(status="finished"))
+        branch.ended, run.state.halt = True, Halt(status="finished")
         raise Waiting("run")
     message = output["message"] or f"the run reached '{node.name}'"
     failure = Failure(code=node.code or "EXECUTION_FAILED", message=message)
@@ -172,7 +172,7 @@ def _end(here: Here, node: End, output: JsonObject) -> None:
         branch.visit, branch.failure = branch.previous, failure
         halt(run, Halt(status="failed_resumable", failure=failure, node=node.name))
     else:
-        halt(run, Halt(status="failed", failure=failure, node=node.name))
+        branch.ended, run.state.halt = True, Halt(status="failed", failure=failure, node=node.name)
     raise Waiting("run")
 
 

@@ -83,7 +83,7 @@ def resolve_variables(
 ) -> tuple[JsonObject, JsonObject]:
     """The vars that have a value, and the run's inputs.
 
-    `folders` are the built-in names such as PROJECT_DIR. Only they expand in `given`, which is data.
+    `folders` are built-in names such as PROJECT_DIR. Only they expand in `given`, which is data.
     """
     if preset and preset not in program.presets:
         known = ", ".join(program.presets) or "none"
