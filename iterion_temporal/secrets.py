@@ -79,9 +79,9 @@ class Secrets:
 
         return _map_leaves(value, hide_one) if self._hidden else value
 
-    def reveal(self, value: Json, sink: Sink = "agent") -> Json:
-        """Raises NodeError for a secret whose `sinks` do not allow it."""
-        barred = self._barred(sink)
+    def reveal(self, value: Json, sink: Sink | None = "agent") -> Json:
+        """Raises NodeError for a secret whose `sinks` lack `sink`. None is for our own use."""
+        barred = self._barred(sink) if sink else {}
 
         def real(match: re.Match[str]) -> str:
             if name := barred.get(self.values[self._owners[match[0]]]):

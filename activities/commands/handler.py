@@ -4,6 +4,7 @@ import asyncio
 import re
 import time
 
+from iterion_temporal.engine.scope import TREE_NOISE
 from iterion_temporal.engine.steps import Exit, Outcome, RunCommand
 from iterion_temporal.engine.values import as_text, compact, parse_json
 from iterion_temporal.errors import NodeError
@@ -17,7 +18,6 @@ from .detached import Finished, Options, sink_of
 from .interpreters import run_source
 from .rendering import Source, render
 
-TREE_NOISE = ":(exclude,top).iterion"
 _DIRECTIVE = re.compile(
     r"^\[iterion\] (attachment|preview_url|preview_screenshot)=.*\n?", re.MULTILINE
 )
@@ -78,7 +78,7 @@ class _Call:
             else node.script or node.command
         )
         if "ITERION_TREE_NOISE" in template:
-            env["ITERION_TREE_NOISE"] = TREE_NOISE
+            env["ITERION_TREE_NOISE"] = " ".join(TREE_NOISE)
 
         def build() -> Source:
             if self._work.part == "repair":

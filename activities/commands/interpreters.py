@@ -64,7 +64,7 @@ def _invoke(context: StepContext, source: Source, process: Process) -> Invocatio
     files, load_values = {}, ""
     if data:
         values = process.file("values")
-        files[values], text = bind_variables(text, data)
+        text, files = bind_variables(text, data, values)
         load_values = (
             f". {shell_quote(str(values))}; "  # on the first line: lines keep their numbers
         )

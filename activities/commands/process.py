@@ -11,6 +11,7 @@ The files share one prefix, in the step's private folder:
     .lost     the output could not all be saved
     .synced   all of these are on the disk
     .stopped, .late   we ended it, on request or for its timeout
+    .signalled        its whole group was told to end, as happens when the machine shuts down
 """
 
 import asyncio
@@ -33,15 +34,18 @@ MAX_OUTPUT = 256 * 2**20
 GRACE_SECONDS = 2.0
 
 # Arguments: the prefix, the size limit in blocks, cat, stdin, and the command. It sets no variable,
-# so the command's environment is the one given. Only the command feels a signal sent to the group.
+# so the command's environment is the one given. It outlasts a signal sent to the group.
 # While the worker lives its receipt follows at once, so only an orphan pays for syncing.
 _WRAPPER = """
 trap '' HUP INT TERM
 set -C; echo $$ >"$1.pid" || exit; set +C
 save() { (ulimit -c 0; ulimit -f "$2"; exec "$3" >"$1.$4") || : >"$1.lost"; }
-run() { shift 4; trap - HUP INT TERM; exec "$@"; }
-{ { (run "$@") <"$4" 2>&%s 3>&-; echo $? >"$1.code"; } | save "$1" "$2" "$3" out; } 3>&1 |
-  save "$1" "$2" "$3" err
+run() {
+  trap ': >"$1.signalled"' HUP INT TERM
+  (exec <"$4" 2>&%s 3>&-; shift 4; exec "$@")
+  echo $? >"$1.code"
+}
+{ run "$@" | save "$1" "$2" "$3" out; } 3>&1 | save "$1" "$2" "$3" err
 kill -0 $PPID || { sync "$1.out" "$1.err" "$1.code" && : >"$1.synced" && sync "${1%%/*}"; }
 """
 
@@ -95,7 +99,9 @@ class Process:
         return (owner := self.owner()) is not None and owner.machine == machine()
 
     def exit_code(self) -> int | None:
-        return self.number("code") if self.is_from_here() or self.has("synced") else None
+        """None if it was cut off."""
+        code = self.number("code") if self.has("synced") or self.is_from_here() else None
+        return None if code and code > 128 and self.has("signalled") else code
 
     @contextmanager
     def held(self, run_id: str) -> Iterator[int]:

@@ -25,6 +25,6 @@ def provide_secret_files(plan: Plan, sandboxed: bool) -> dict[str, str]:
             file.unlink(missing_ok=True)
         else:
             raise NodeError(
-                f"the file secret '{name}' has no value; give it one, or declare it `optional: true`"
+                f"the file secret '{name}' has no value; give it one, or add `optional: true`"
             )
     return variables

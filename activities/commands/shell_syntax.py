@@ -19,7 +19,7 @@ _PARAMETER = re.compile(r"[#!]?(?:\w+|.)(?:\[[^\]\0]*\])?(:?[-=+?]|:)?", re.DOTA
 _SPECIAL_IN_HEREDOC = re.compile(r"[\\$`]")
 
 
-@dataclass
+@dataclass(eq=False)
 class Word:
     """An argument or a here-document, as its command gets it. Expansions stay as written."""
 
@@ -28,7 +28,7 @@ class Word:
     is_input: bool = False  # a here-document or here-string
 
 
-@dataclass
+@dataclass(eq=False)
 class Command:
     words: list[Word] = field(default_factory=list)
     piped_to: "Command | None" = None

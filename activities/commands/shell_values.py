@@ -6,52 +6,14 @@ here-document for `node`) is parsed again, so there the value is first escaped f
 
 import re
 from collections.abc import Sequence
-from itertools import takewhile
+from pathlib import Path
 
 from iterion_temporal.errors import NodeError
 
 from .data import NUMBER, Datum, shell_quote
+from .inner_programs import InnerProgram, program_with
 from .script_values import fill, script_fillings
-from .shell_syntax import HOLE, Command, Place, ShellScan, Word
-
-# A program's name, its language, and the options that are followed by program text.
-_INTERPRETERS = [
-    (re.compile(r"(ba|da|z|k|a)?sh|su|runuser|flock"), "sh", re.compile(r"-[a-zA-Z]*c|--command")),
-    (re.compile(r"python[0-9.]*"), "python", re.compile(r"-[a-zA-Z]*c")),
-    (re.compile(r"node(js)?"), "node", re.compile(r"-e|-p|-pe|--eval|--print")),
-]
-_RUNS_ITS_ARGUMENTS = {"eval", "trap", "ssh", "watch"}
-_LEADS_A_COMMAND = re.compile(
-    r"\w+=.*|[!{]|-.*|[0-9]+[smh]?|if|then|elif|else|while|until|do|time|command|builtin|exec|env"
-    r"|sudo|nohup|timeout",
-    re.DOTALL,
-)
-_EVALUATES_NAMES = re.compile(
-    r"\(\(|\$\[|\$\{[^}]*[\[!]|\$\{\w+:[^-=+?]|\w\[[^\]\s]*\]\+?=|\s-v\s"
-    r"|\[\[.*\s-(eq|ne|lt|le|gt|ge)\s|\b(let|declare|typeset|unset|read|local\s+-)"
-)
-_ARITHMETIC_TEXT = re.compile(r"[\w\s+*/%(),<>=!&|^~?:#@\[\]-]*")
-_HARMLESS = re.compile(r"[\w .,:/@%+=-]*")
-
-
-def bind_variables(text: str, data: Sequence[Datum]) -> tuple[str, str]:
-    """The assignments that must run first, and `text` with a variable in each hole."""
-    scan = ShellScan(text)
-    # A function that is exported takes its text to another shell, which needs the variables too.
-    export = "export " if "export -f" in text else ""
-    assignments, fillings = [], []
-    for index, (place, words) in enumerate(zip(scan.places, _words(text, scan, data), strict=True)):
-        name = f"_iterion_{index}"
-        if place.quoting in ("arithmetic", "comment") or not words:
-            fillings.append("".join(words))
-        elif len(words) > 1:
-            assignments.append(f"{name}=({' '.join(map(shell_quote, words))})\n")
-            fillings.append(f'"${{{name}[@]}}"')
-        else:
-            assignments.append(f"{export}{name}={shell_quote(words[0])}\n")
-            fillings.append(_READ_VARIABLE[place.quoting] % f"${{{name}}}")
-    return "".join(assignments), fill(text, fillings, scan.edits)
-
+from .shell_syntax import HOLE, Place, ShellScan, Word
 
 _READ_VARIABLE = {
     "bare": '"%s"',
@@ -61,29 +23,60 @@ _READ_VARIABLE = {
     "default": '"%s"',
     "heredoc": "%s",
 }
+_MANY_QUOTES = 1000  # bash takes quadratic time over a word made of many quoted pieces
+_EVALUATES_NAMES = re.compile(
+    r"\(\(|\$\[|\$\{[^}]*[\[!]|\$\{\w+:[^-=+?]|\w\[[^\]\s]*\]\+?=|\s-v\s"
+    r"|\[\[.*\s-(eq|ne|lt|le|gt|ge)\s|\b(let|declare|typeset|unset|read|local\s+-)"
+)
+_ARITHMETIC_TEXT = re.compile(r"[\w\s+*/%(),<>=!&|^~?:#@\[\]-]*")
+_HARMLESS = re.compile(r"[\w .,:/@%+=-]*")
+
+
+def bind_variables(text: str, data: Sequence[Datum], prelude: Path) -> tuple[str, dict[Path, str]]:
+    """`text` with a variable in each hole, and the files that set them: `prelude` runs first."""
+    files: dict[Path, str] = {}
+
+    def literal(word: str) -> str:
+        if word.count("'") < _MANY_QUOTES:
+            return shell_quote(word)
+        file, body = Path(f"{prelude}{len(files)}"), word.rstrip("\n")
+        files[file] = body
+        return f'"$(command -p cat {shell_quote(str(file))})"{shell_quote(word[len(body) :])}'
+
+    scan = ShellScan(text)
+    # A function that is exported takes its text to another shell, which needs the variables too.
+    export = "export " if "export -f" in text else ""
+    assignments, fillings = [], []
+    for index, (place, words) in enumerate(zip(scan.places, _words(text, scan, data), strict=True)):
+        name = f"_iterion_{index}"
+        if place.quoting in ("arithmetic", "comment") or not words:
+            fillings.append("".join(words))
+        elif len(words) > 1:
+            assignments.append(f"{name}=({' '.join(map(literal, words))})\n")
+            fillings.append(f'"${{{name}[@]}}"')
+        else:
+            assignments.append(f"{export}{name}={literal(words[0])}\n")
+            fillings.append(_READ_VARIABLE[place.quoting] % f"${{{name}}}")
+    return fill(text, fillings, scan.edits), {**files, prelude: "".join(assignments)}
 
 
 def _words(text: str, scan: ShellScan, data: Sequence[Datum]) -> list[Sequence[str]]:
     """What each hole is to expand to. Only outside quotes can that be several words, or none."""
-    results: list[Sequence[str]] = []
-    programs: dict[int, tuple[Word, list[int]]] = {}
-    passed_on = []
+    passed_on = [_passed_on(place, datum) for place, datum in zip(scan.places, data, strict=True)]
+    results = [_expansion(*pair) for pair in zip(scan.places, passed_on, strict=True)]
     evaluates_names = _EVALUATES_NAMES.search(text)
-    for index, (place, datum) in enumerate(zip(scan.places, data, strict=True)):
-        passed_on.append(_passed_on(place, datum))
-        results.append(_expansion(place, passed_on[-1]))
+    programs: dict[Word, tuple[InnerProgram, list[int]]] = {}
+    for index, place in enumerate(scan.places):
         if evaluates_names and place.quoting != "comment":
-            _refuse_subscripts(place, datum)
-        if place.word:
-            programs.setdefault(id(place.word), (place.word, []))[1].append(index)
-    for word, holes in programs.values():
-        language = _language_of(word)
-        if language == "sh" and word.text.strip() == HOLE and not passed_on[holes[0]].quote:
+            _refuse_subscripts(place, data[index])
+        if place.word and (program := program_with(place.word)):
+            programs.setdefault(program.words[0], (program, []))[1].append(index)
+    for (language, words), holes in programs.values():
+        inner_text, inner = " ".join(w.text for w in words), [passed_on[index] for index in holes]
+        if inner_text.strip() == HOLE and not inner[0].quote:
             continue  # `bash -c {{vars.test_command}}` asks for just that
-        if language:
-            inner = [passed_on[index] for index in holes]
-            for index, filling in zip(holes, _fillings(language, word.text, inner), strict=True):
-                results[index] = [filling]
+        for index, filling in zip(holes, _fillings(language, inner_text, inner), strict=True):
+            results[index] = [filling]
     return results
 
 
@@ -118,40 +111,6 @@ def _refuse_subscripts(place: Place, datum: Datum) -> None:
                 f"the value of {datum.label} starts like an array subscript with a command in it, "
                 "which bash could run where this text does arithmetic or names a variable"
             )
-
-
-def _language_of(word: Word) -> str:
-    """The language in which the command will read `word` as a program, if it will."""
-    texts = [each.text for each in word.command.words]
-    name_at = len(list(takewhile(_LEADS_A_COMMAND.fullmatch, texts)))
-    name = texts[name_at] if name_at < len(texts) else ""
-    if word.is_input:
-        return _language_of_input(word.command.piped_to if name == "cat" else word.command)
-    position = next((i for i, each in enumerate(word.command.words) if each is word), 0)
-    if name in _RUNS_ITS_ARGUMENTS and position > name_at:
-        return "sh"
-    if name in ("echo", "printf"):
-        return _language_of_input(word.command.piped_to)
-    for index, text in enumerate(texts[: max(0, position - 1)]):
-        for program, language, option in _INTERPRETERS:
-            if program.fullmatch(text.rpartition("/")[2]):
-                options = [i for i in range(index + 1, position) if option.fullmatch(texts[i])]
-                if options[:1] == [position - 1]:
-                    return language
-    return ""
-
-
-def _language_of_input(command: Command | None) -> str:
-    """Set if `command` is an interpreter that was given no other program than its input."""
-    texts = [word.text for word in command.words] if command else []
-    for index, text in enumerate(texts):
-        for program, language, option in _INTERPRETERS:
-            if program.fullmatch(text.rpartition("/")[2]):
-                rest = list(takewhile(lambda each: each not in ("-", "-s"), texts[index + 1 :]))
-                is_option = re.compile(r"-(?!m).*|pipefail|[0-9]").fullmatch
-                if all(is_option(each) and not option.fullmatch(each) for each in rest):
-                    return language
-    return ""
 
 
 def _fillings(language: str, text: str, data: Sequence[Datum]) -> list[str]:
