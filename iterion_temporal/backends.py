@@ -72,9 +72,8 @@ def resolve_target(speaker: Agent, program: Program, env: Env, vars: JsonObject)
     default = setting(program.default_backend) or setting("$ITERION_DEFAULT_BACKEND")
     backend = setting(speaker.backend) or _unnamed_backend(default, written, env)
     if backend not in BACKENDS:
-        raise IterionError(
-            f"'{speaker.name}' has the unknown backend '{backend}'; {did_you_mean(backend, BACKENDS)}"
-        )
+        hint = did_you_mean(backend, BACKENDS)
+        raise IterionError(f"'{speaker.name}' has the unknown backend '{backend}'; {hint}")
     if backend == "claw":
         usable = (model for variable, model in _DEFAULT_MODELS.items() if env.get(variable))
         written = written or next(usable, _DEFAULT_MODELS["ANTHROPIC_API_KEY"])

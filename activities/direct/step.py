@@ -8,7 +8,14 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from iterion_temporal.backends import Target
-from iterion_temporal.engine.steps import SCHEMA_VALIDATION, Converse, Outcome, Question, Turn
+from iterion_temporal.engine.steps import (
+    OUTCOME_UNKNOWN,
+    SCHEMA_VALIDATION,
+    Converse,
+    Outcome,
+    Question,
+    Turn,
+)
 from iterion_temporal.engine.values import as_text, compact
 from iterion_temporal.errors import NodeError
 from iterion_temporal.lang.ir import Agent, Json, JsonObject
@@ -68,7 +75,12 @@ class _Step:
             conversation.messages += map(from_user, conversation.progress.inbox)
             conversation.advance(inbox=())
             await self._hear(*await self.asker.ask())
-        return await see_through(self._conclude)
+        try:
+            return await see_through(self._conclude)
+        except NodeError as error:
+            if wrote:  # taking the step again would repeat the call
+                raise NodeError(f"a tool call was made, but {error}", OUTCOME_UNKNOWN) from None
+            raise
 
     async def _receive(self, work: Converse) -> Json:
         """Note what people have said, and return the answers that a tool call waits for."""

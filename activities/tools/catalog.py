@@ -43,7 +43,7 @@ async def look_up(bench: Bench, name: str, servers: tuple[str, ...]) -> list[Too
     if name in _BUILT_IN:
         return [_BUILT_IN[name]]
     server, wanted = split_mcp_name(name) or ("", name)
-    served = []
+    served: list[tuple[str, Tool]] = []
     for each in (each for each in servers if server in ("", each)):
         await asyncio.to_thread(import_module, "mcp")
         from .mcp_client import tools_of

@@ -43,7 +43,7 @@ def tool(description: str, *, writes: bool = False) -> Callable[[Callable[..., A
         def check(arguments: JsonObject) -> JsonObject:
             given = {name: value for name, value in arguments.items() if value is not None}
             try:
-                return model.model_validate(given).model_dump(exclude_unset=True)
+                return dict(model.model_validate(given).model_dump(exclude_unset=True))
             except ValidationError as error:
                 problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
                 raise ToolError(f"wrong arguments: {'; '.join(problems)}") from None

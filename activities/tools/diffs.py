@@ -25,7 +25,8 @@ class FileDiff:
 def parse_diff(text: str) -> list[FileDiff]:
     lines = text.replace("\r\n", "\n").rstrip("\n").split("\n")
     diffs: list[FileDiff] = []
-    hunk, sides, index = None, [], 0
+    sides: list[list[str]] = []
+    hunk, index = None, 0
     while index < len(lines):
         line, following = lines[index], [*lines[index + 1 : index + 3], "", ""]
         if line[:4] == "--- " and following[0][:4] == "+++ " and following[1][:2] == "@@":

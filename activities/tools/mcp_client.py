@@ -97,13 +97,6 @@ async def tools_of(bench: Bench, server: str) -> dict[str, Tool]:
         return {each.name: _as_tool(server, each) for each in listed}
 
 
-async def close_connections() -> None:
-    tasks = [connection.task for connection in _connections.values()]
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
-
-
 @asynccontextmanager
 async def _connected(
     bench: Bench, name: str

@@ -23,7 +23,7 @@ _TOKEN = re.compile(r"PII_[0-9a-f]{8}")
 # Of two matches that start together, the earlier pattern wins.
 _PATTERNS: tuple[tuple[Category, float, str], ...] = (
     ("secret", 1.0, r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?-----END [A-Z ]*PRIVATE KEY-----"),
-    ("secret", 0.95, r"\b(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AIza)[\w-]{16,}"),
+    ("secret", 0.95, r"\b(?:sk-|sk_live_|gh[pousr]_|github_pat_|glpat-|xox.-|AIza)[\w-]{16,}"),
     ("secret", 0.95, r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b|\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}"),
     ("secret", 0.7, r"""(?i)(?:password|secret|token|api_?key)["']?\s*[:=]\s*["']?([^\s"']{8,})"""),
     ("url", 0.9, r"""\bhttps?://[^\s<>"']*[^\s<>"'.,;:!?)]"""),
@@ -86,7 +86,7 @@ def privacy_unfilter(
 def _find(
     text: str, categories: tuple[Category, ...], min_score: float
 ) -> Iterator[tuple[int, int, Category, float]]:
-    matches = [
+    matches: list[tuple[int, int, Category, float]] = [
         (*found.span(found.lastindex or 0), category, score)
         for category, score, pattern in _PATTERNS
         if category in categories and score >= min_score
