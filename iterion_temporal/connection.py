@@ -47,7 +47,7 @@ class Connection:
         return ui and f"{ui}/namespaces/{quote(self.namespace)}/workflows/{quote(run_id, safe='')}"
 
     async def has_worker(self) -> bool:
-        """Locally this waits for the worker, and raises if that does not start."""
+        """Locally this brings the worker back if need be, and raises if it does not start."""
         from temporalio.api.enums.v1 import TaskQueueType
         from temporalio.api.taskqueue.v1 import TaskQueue
         from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
@@ -128,7 +128,9 @@ def cluster_config() -> ClientConnectConfig | None:
 
 async def connect(store: Store) -> Connection:
     if config := cluster_config():
-        return await connect_to_cluster(store, config)
+        from .telemetry import silent_runtime
+
+        return await connect_to_cluster(store, config, runtime=silent_runtime())
     record = await asyncio.to_thread(Service(store).start)
     return Connection(await _connect_briefly(store, record), store, TASK_QUEUE, local=True)
 
@@ -181,12 +183,15 @@ async def _connect_briefly(store: Store, record: Record) -> Client:
     """A command's client retries only for as long as a supervisor needs to restart the server."""
     from temporalio.service import RetryConfig
 
-    retries = RetryConfig(max_interval_millis=500, max_elapsed_time_millis=4000, max_retries=20)
+    from .telemetry import silent_runtime
+
+    retries = RetryConfig(max_interval_millis=500, max_elapsed_time_millis=3000, max_retries=20)
+    options = {"retry_config": retries, "runtime": silent_runtime()}
     try:
-        return await connect_locally(store, record, retry_config=retries)
+        return await connect_locally(store, record, **options)
     except RuntimeError:  # the server died a moment ago
         record = await asyncio.to_thread(Service(store).revive)
-        return await connect_locally(store, record, retry_config=retries, lazy=True)
+        return await connect_locally(store, record, **options, lazy=True)
 
 
 def _unreachable(address: str, cause: str, local: bool) -> IterionError:

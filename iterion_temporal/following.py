@@ -95,6 +95,8 @@ class Follower:
             ),
             retry=True,
         )
+        if not response.history.events and self._connection.local:
+            await self._connection.has_worker()  # the silence may be that of a dead worker
         self._token = response.next_page_token
         self._quick_pages = self._quick_pages + 1 if clock.time() - asked < _BUSY_PAUSE else 0
         new = [event for event in response.history.events if event.event_id > execution.length]

@@ -1,24 +1,46 @@
-"""A cluster worker's metrics and traces."""
+"""Logs, metrics and traces."""
 
+import functools
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from temporalio.client import Plugin
-from temporalio.runtime import PrometheusConfig, Runtime, TelemetryConfig
+from temporalio.runtime import (
+    LogForwardingConfig,
+    LoggingConfig,
+    PrometheusConfig,
+    Runtime,
+    TelemetryConfig,
+)
 
 from .errors import BadInput, IterionError
 
 _TRACE_ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 
 
-def runtime_with_metrics(address: str) -> Runtime:
-    metrics = PrometheusConfig(address, counters_total_suffix=True, durations_as_seconds=True)
+@functools.cache
+def silent_runtime() -> Runtime:
+    """The SDK's default one logs retries to the standard output, into a command's JSON."""
+    return Runtime(telemetry=TelemetryConfig(logging=None))
+
+
+def worker_runtime(metrics_address: str | None = None) -> Runtime:
+    """Also sends this process's log, with the SDK's, to the standard error."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    log = replace(LoggingConfig.default, forwarding=LogForwardingConfig(logging.getLogger("core")))
+    metrics = None
+    if metrics_address:
+        metrics = PrometheusConfig(
+            metrics_address, counters_total_suffix=True, durations_as_seconds=True
+        )
     try:
-        return Runtime(telemetry=TelemetryConfig(metrics=metrics))
+        return Runtime(telemetry=TelemetryConfig(logging=log, metrics=metrics))
     except (ValueError, RuntimeError) as error:
         raise BadInput(
-            f"cannot serve metrics on '{address}': {error}\n"
+            f"cannot serve metrics on '{metrics_address}': {error}\n"
             "  hint: give a free IP address and port, such as 127.0.0.1:9464"
         ) from error
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import logging
 import resource
 import signal
 from collections.abc import Awaitable, Callable
@@ -21,7 +20,7 @@ from iterion_temporal.workflows.run import BotRun
 from .converter import data_converter
 from .store import Store
 
-__all__ = ["BotRun", "IterionPlugin", "log_to_stderr", "serve"]
+__all__ = ["BotRun", "IterionPlugin", "serve"]
 
 _WARM_UP_DELAY = 1.0  # the first run of a cold start has the processor to itself
 _OPEN_FILES = 10_240
@@ -120,7 +119,3 @@ def _allow_many_files() -> None:
     wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
     if 0 < soft < wanted:
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-
-
-def log_to_stderr() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")

@@ -81,11 +81,10 @@ def worker(
 async def _work(
     store: Store, config: "ClientConnectConfig", grace: float, metrics_address: str | None
 ) -> None:
-    from ..telemetry import runtime_with_metrics, tracing
-    from ..worker import log_to_stderr, serve
+    from ..telemetry import tracing, worker_runtime
+    from ..worker import serve
 
-    log_to_stderr()
-    runtime = runtime_with_metrics(metrics_address) if metrics_address else None
+    runtime = worker_runtime(metrics_address)
     with tracing() as plugins:
         link = await connect_to_cluster(store, config, runtime=runtime, plugins=plugins)
         where = f"'{link.task_queue}' in '{link.namespace}' at {link.address}"

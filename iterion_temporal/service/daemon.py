@@ -99,6 +99,9 @@ class Daemon:
             )
         threading.Thread(target=process.wait, daemon=True).start()  # leaves no zombie
 
+    def declare_ready(self) -> None:
+        self._output.write_text("ready\n")
+
     def stop(self, grace: float = 0) -> bool:
         """Ask it to end, kill it after `grace` seconds, and say whether it was alive."""
         if not (pid := self.pid):

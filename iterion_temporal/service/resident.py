@@ -7,7 +7,8 @@ from pathlib import Path
 
 from ..connection import connect_locally
 from ..store import Store
-from ..worker import log_to_stderr, serve
+from ..telemetry import worker_runtime
+from ..worker import serve
 from .control import TASK_QUEUE, WORKER_GRACE, Service
 from .daemon import announce_ready
 
@@ -16,7 +17,7 @@ async def _work(service: Service) -> None:
     watching = asyncio.create_task(_watch_supervisor(service))
     while not service.server.ready:
         await asyncio.sleep(0.01)
-    client = await connect_locally(service.store, service.record())
+    client = await connect_locally(service.store, service.record(), runtime=worker_runtime())
     await serve(
         client, service.store, TASK_QUEUE, cluster=False, grace=WORKER_GRACE, ready=announce_ready
     )
@@ -35,7 +36,6 @@ def main() -> None:
     # The lock on the standard input says that this process lives. No command may inherit it.
     os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    log_to_stderr()
     asyncio.new_event_loop().run_until_complete(_work(Service(Store(Path(sys.argv[1])))))
     # An orderly exit would cancel the tasks that watch commands, and wait for every thread.
     os._exit(0)

@@ -6,8 +6,10 @@ import random
 import socket
 import sqlite3
 import subprocess
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
+
+import psutil
 
 from ..errors import IterionError
 from ..files import write_durably
@@ -29,6 +31,7 @@ _SETTINGS = {
     "matching.numTaskqueueReadPartitions": 1,
     "matching.numTaskqueueWritePartitions": 1,
     "history.timerProcessorMaxTimeShift": "100ms",  # else no timer is shorter than a second
+    "history.longPollExpirationInterval": "5s",  # then a follower checks that the worker lives
     "frontend.enableServerVersionCheck": False,
 }
 _ENVIRONMENT = {
@@ -108,3 +111,16 @@ def ask(temporal: str, port: int, *command: str) -> str:
 def _start(daemon: Daemon, temporal: str, port: int, options: list[str]) -> None:
     command = [temporal, "server", "start-dev", f"--ip={HOST}", f"--port={port}"]
     daemon.start([*command, "--log-level=error", *options], os.environ | _ENVIRONMENT)
+    # It serves most of a second before it says so, as it first takes a checksum of its program.
+    within(5, lambda: _listens(daemon, port) or daemon.ready or not daemon.alive)
+    if _listens(daemon, port):
+        daemon.declare_ready()
+
+
+def _listens(daemon: Daemon, port: int) -> bool:
+    """Whether this very process does: another store's server may have been quicker."""
+    with socket.socket() as probe, suppress(psutil.Error):
+        if probe.connect_ex((HOST, port)) == 0 and (pid := daemon.pid):
+            sockets = psutil.Process(pid).net_connections("tcp4")
+            return any(each.laddr == (HOST, port) for each in sockets)
+    return False

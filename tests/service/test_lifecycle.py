@@ -8,6 +8,7 @@ import sqlite3
 import time
 import urllib.request
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 import psutil
 import pytest
@@ -55,7 +56,9 @@ def test_up_is_repeatable_and_down_leaves_nothing(iterion):
 
 def test_the_server_is_private_durable_and_keeps_runs(iterion, tmp_path):
     secrets = {"ANTHROPIC_API_KEY": "not-for-the-service", "HTTPS_PROXY": "http://127.0.0.1:9"}
-    up = iterion.json("up", env=secrets)
+    iterion.write("where.bot", WHERE)
+    iterion.json("run", "where.bot", "--run-id", "the-first", env=secrets)
+    up = iterion.json("up")
 
     for pid in iterion.machine.pids().values():
         process = psutil.Process(pid)
@@ -72,13 +75,13 @@ def test_the_server_is_private_durable_and_keeps_runs(iterion, tmp_path):
         contracts.GATES: "INDEXED_VALUE_TYPE_INT",
     }
 
-    # What counts is the timer that the server really sets on the first run to close.
-    iterion.write("where.bot", WHERE)
-    iterion.json("run", "where.bot")
     with closing(sqlite3.connect(iterion.machine.service.database)) as database:
         assert database.execute("PRAGMA journal_mode").fetchone() == ("wal",)
-        (latest,) = database.execute("SELECT max(visibility_timestamp) FROM timer_tasks").fetchone()
-    assert int(latest[:4]) >= time.gmtime().tm_year + 99
+        # The server sets no timer at all for a deletion so far off.
+        timers = "SELECT visibility_timestamp FROM timer_tasks WHERE instr(data, ?)"
+        due = [datetime.fromisoformat(at) for (at,) in database.execute(timers, [b"the-first"])]
+    assert due
+    assert max(due) < datetime.now(UTC) + timedelta(hours=12)
 
 
 def test_ten_first_commands_share_one_service_but_not_their_surroundings(iterion):
