@@ -7,13 +7,13 @@ worker goes away the task just vanishes, and leaves its commands for the next wo
 import asyncio
 import contextvars
 import logging
-import shutil
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from iterion_temporal.engine.steps import INTERRUPTED, Converse, Evaluate, Outcome, RunCommand
 from iterion_temporal.errors import NodeError
+from iterion_temporal.store import run_folder_name
 
 from .commands.process import end_processes
 from .context import StepContext
@@ -68,7 +68,7 @@ class Effect:
             lambda: (self.records.read_receipt(), self.records.is_stopped())
         )
         if receipt:
-            await asyncio.to_thread(self._clear_scratch)
+            await asyncio.to_thread(self.records.clear_scratch)
             return receipt
         if stopped:
             self.stop()
@@ -121,11 +121,8 @@ class Effect:
             logger.warning("cannot write the receipt of step %s: %s", self.records.key, error)
             self.irreplaceable = True
         else:
-            self._clear_scratch()
+            self.records.clear_scratch()
         return outcome
-
-    def _clear_scratch(self) -> None:
-        shutil.rmtree(self.records.scratch, ignore_errors=True)
 
 
 class Effects:
@@ -137,7 +134,7 @@ class Effects:
         self._cluster = cluster
 
     def join(self, context: StepContext, handler: Handler) -> Effect:
-        key = Records.of(context).key
+        key = run_folder_name(context.step.key)
         if key not in self.running:
             effect = self.running[key] = Effect(context, handler, self._cluster)
             effect.task.add_done_callback(

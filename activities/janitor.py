@@ -1,7 +1,6 @@
 """End the effects of runs that were closed from outside, which no workflow will ever stop."""
 
 import asyncio
-import shutil
 import time
 
 from temporalio.client import Client
@@ -50,19 +49,17 @@ def _left_behind(store: Store) -> list[tuple[str, Records]]:
     """The steps whose commands an earlier worker started, each with its run's id."""
     found = []
     for scratch in store.private.glob("runs/*/steps/*"):
-        owners = [owner for process in processes_in(scratch) if (owner := process.owner())]
-        if owners:
-            records = Records(store, owners[0].run_id, scratch.name)
-            if records.path("json").exists():
-                shutil.rmtree(scratch, ignore_errors=True)
-            else:
-                found.append((owners[0].run_id, records))
+        if owners := [owner for process in processes_in(scratch) if (owner := process.owner())]:
+            found.append((owners[0].run_id, Records(store, owners[0].run_id, scratch.name)))
     return _still_running(found)
 
 
 def _still_running(steps: list[tuple[str, Records]]) -> list[tuple[str, Records]]:
-    return [
-        (run_id, records)
-        for run_id, records in steps
-        if any(process.is_alive() for process in processes_in(records.scratch))
-    ]
+    """The others' raw output is deleted, if their receipts have been written."""
+    running = []
+    for run_id, records in steps:
+        if any(process.is_alive() for process in processes_in(records.scratch)):
+            running.append((run_id, records))
+        elif records.path("json").exists():
+            records.clear_scratch()
+    return running

@@ -67,7 +67,7 @@ class _Sealer:
 
     def output(self, output: JsonObject) -> JsonObject:
         work, limit = self._step.work, self._step.inline
-        if isinstance(work, Evaluate) and work.form == "items":
+        if isinstance(work, Evaluate) and work.form in ("items", "candidates"):
             return {"value": [self._shrink(item, limit) for item in self._hide(output["value"])]}
         output = self._hide(output)
         # The engine reads stamps such as `_session_id` without the blob store.

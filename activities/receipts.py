@@ -9,6 +9,7 @@ The methods here block.
 """
 
 import asyncio
+import shutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -28,7 +29,7 @@ class Records:
         run, self.key = run_folder_name(run_id), run_folder_name(key)
         self.folder = store.receipts / run
         # Raw output and rendered scripts may hold secrets. They go once the receipt is written.
-        self.scratch = store.private / "runs" / run / "steps" / self.key
+        self.scratch = store.private / f"runs/{run}/steps/{self.key}"
 
     @classmethod
     def of(cls, context: StepContext) -> "Records":
@@ -48,6 +49,9 @@ class Records:
 
     def write_receipt(self, outcome: Outcome) -> None:
         write_durably(self.path("json"), outcome.model_dump_json(exclude_defaults=True).encode())
+
+    def clear_scratch(self) -> None:
+        shutil.rmtree(self.scratch, ignore_errors=True)
 
     def has_intent(self, name: str) -> bool:
         return self.path(f"{name}.intent").exists()

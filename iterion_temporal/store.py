@@ -3,7 +3,7 @@
 import hashlib
 import os
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import platformdirs
@@ -53,6 +53,7 @@ class Store:
         return platformdirs.user_state_path("iterion-temporal") / name
 
 
+@lru_cache(maxsize=1024)
 def run_folder_name(run_id: str) -> str:
     """A run id as one safe path component. Scheduled runs have ids with colons in them."""
     safe = "".join(c if c.isascii() and (c.isalnum() or c in "-_") else "_" for c in run_id)

@@ -49,7 +49,7 @@ def confine(
         mounts[home] = ["--bind", str(own_home)]
     resolver = Path("/etc/resolv.conf").resolve()  # often a link into /run
     for kind, paths in (
-        ("--ro-bind", [resolver, plan.folders.get("BUNDLE_DIR"), *attachments, *readable]),
+        ("--ro-bind", [resolver, _bundle(plan, home), *attachments, *readable]),
         ("--bind", [plan.work_dir, _git_folder(repository), *shared, *writable]),
     ):
         for source in filter(None, paths):
@@ -85,15 +85,25 @@ def _system(folder: Path, mounts: Mapping[Path, object]) -> Iterator[str]:
             yield from ("--ro-bind-try", str(entry), str(entry))
 
 
+def _bundle(plan: Plan, home: Path) -> Path | None:
+    """The bot's folder, unless that would show all of home, or lock part of the workspace."""
+    if not (written := plan.folders.get("BUNDLE_DIR")):
+        return None
+    folder = Path(written)
+    is_too_wide = folder == Path("/tmp") or home.is_relative_to(folder)
+    is_shown = folder.is_relative_to(plan.work_dir) and not folder.is_relative_to(plan.store.root)
+    return None if is_too_wide or is_shown else folder
+
+
 def _own_folders(plan: Plan) -> tuple[Path, Path]:
     """A home and a /tmp that last as long as the run. Commits still carry the user's name."""
     home, tmp = plan.private / "sandbox" / "home", plan.private / "sandbox" / "tmp"
     if not tmp.is_dir():
-        home.mkdir(parents=True, exist_ok=True)
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
         for setting in ("user.name", "user.email"):
             if value := _git("config", "--global", setting, env=plan.env):
                 _git("config", "--file", str(home / ".gitconfig"), setting, value)
-        tmp.mkdir(exist_ok=True)
+        tmp.mkdir(mode=0o700, exist_ok=True)
     return home, tmp
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import os
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -11,7 +12,7 @@ from typing import TypedDict, Unpack
 
 from iterion_temporal.engine.steps import INTERRUPTED
 from iterion_temporal.errors import NodeError
-from iterion_temporal.lang.ir import Sandbox, Tool
+from iterion_temporal.lang.ir import Sandbox
 from iterion_temporal.secrets import Sink
 from iterion_temporal.store import run_folder_name
 
@@ -53,7 +54,7 @@ class Options(TypedDict, total=False):
 @dataclass(frozen=True)
 class Invocation:
     argv: Sequence[str]  # anyone on the machine can read these, so no secrets
-    files: Mapping[Path, str]  # written first, and readable in the sandbox
+    files: Mapping[str, str]  # written first, and readable in the sandbox
 
 
 async def run_detached(
@@ -80,7 +81,7 @@ async def run_built(
     except asyncio.CancelledError:
         await asyncio.gather(starting, return_exceptions=True)  # or a stop would miss the process
         raise
-    lines = _Lines(process.file("out"), options.get("on_line"))
+    lines = _Lines(process, options.get("on_line"))
     await _follow(process, lines, options.get("timeout"))
     finished = await asyncio.to_thread(_collect, context, process, child)
     if finished is None:
@@ -92,8 +93,7 @@ async def run_built(
 
 
 def sink_of(context: StepContext) -> Sink:
-    is_command = context.step.work.kind == "command" and isinstance(context.node, Tool)
-    return "command" if is_command else "agent"
+    return "command" if context.step.work.kind == "command" else "agent"
 
 
 def _start(
@@ -108,19 +108,19 @@ def _start(
     declared = records.has_intent(name)
     if declared and (process.is_alive() or process.has("pid") or not process.is_from_here()):
         return None
-    cwd = plan.work_dir / (options.get("cwd") or "")
+    cwd = Path(plan.setup.work_dir, options.get("cwd") or "")
     if not cwd.is_dir():
         raise NodeError(f"the working directory {cwd} does not exist")
     invocation = build(process)
     given = options.get("env")
     env = plan.secrets.environment_for(sink_of(context), plan.env if given is None else given)
     env |= provide_secret_files(plan, sandboxed=sandbox is not None)
-    plan.private.mkdir(mode=0o700, parents=True, exist_ok=True)
     records.scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
     for path, text in invocation.files.items():
-        path.write_bytes(_encode(text))
+        with open(path, "wb") as file:
+            file.write(_encode(text))
     if stdin := options.get("stdin"):
-        process.file("in").write_bytes(_encode(stdin) if isinstance(stdin, str) else stdin)
+        process.write("in", _encode(stdin) if isinstance(stdin, str) else stdin)
     argv = invocation.argv
     if sandbox:
         readable = [*invocation.files, *options.get("readable", ())]
@@ -128,7 +128,7 @@ def _start(
     with process.held(plan.run_id) as alive:
         if not declared and not records.declare_intent(name):
             return None
-        stdin_file = process.file("in") if stdin else None
+        stdin_file = process.file("in") if stdin else os.devnull
         return process.spawn(alive, argv, cwd, env, stdin_file, options.get("merge_stderr", False))
 
 
@@ -169,29 +169,25 @@ def _collect(
             f"a command of '{context.step.node}' was ended after it printed {MAX_OUTPUT >> 20} MiB;"
             " have it write that much to a file"
         )
-    if process.has("lost"):
+    if process.has("lost") or (child and process.number("pid") is None):
         raise NodeError(
-            f"the output of '{context.step.node}' could not be saved in {context.plan.private}; "
+            f"the output of '{context.step.node}' cannot be saved in {context.plan.private}; "
             "is the disk full?"
         )
     code, late = process.exit_code(), process.has("late")
     if code is None and not late:
         return None
-    stdout, stderr = (
-        process.file(kind).read_bytes().decode(errors="replace") for kind in ("out", "err")
-    )
+    stdout, stderr = (process.read(kind).decode(errors="replace") for kind in ("out", "err"))
     return Finished(137 if code is None else code, stdout, stderr, late)
 
 
 class _Lines:
-    def __init__(self, file: Path, receiver: Callable[[str], object] | None) -> None:
+    def __init__(self, process: Process, receiver: Callable[[str], object] | None) -> None:
         self.wanted = receiver is not None
-        self._file, self._receiver, self._offset = file, receiver, 0
+        self._process, self._receiver, self._offset = process, receiver, 0
 
     async def deliver(self, last: bool = False) -> None:
-        if self._receiver is None or not self._file.exists():
-            return
-        while self._file.stat().st_size > self._offset:
+        while self._receiver and self._process.size("out") > self._offset:
             if not (lines := await asyncio.to_thread(self._read, last)):
                 return
             for line in lines:
@@ -199,7 +195,7 @@ class _Lines:
                     await result
 
     def _read(self, last: bool) -> list[str]:
-        with self._file.open("rb") as file:
+        with open(self._process.file("out"), "rb") as file:
             file.seek(self._offset)
             lines = file.readlines(2**16)
         if lines and not last and not lines[-1].endswith(b"\n"):

@@ -6,7 +6,7 @@ import time
 
 from iterion_temporal.engine.scope import TREE_NOISE
 from iterion_temporal.engine.steps import Exit, Outcome, RunCommand
-from iterion_temporal.engine.values import as_text, compact, parse_json
+from iterion_temporal.engine.values import INLINE_BYTES, as_text, compact, has_stub, parse_json
 from iterion_temporal.errors import NodeError
 from iterion_temporal.lang.ir import JsonObject, Tool
 from iterion_temporal.lang.tools import names_a_tool
@@ -38,6 +38,8 @@ async def run_command(context: StepContext, work: RunCommand) -> Outcome:
             finished = await call.run_named_tool(scope.get("input") or {})
         else:
             finished = await call.run_text(scope)
+        if len(finished.stdout) + len(finished.stderr) <= INLINE_BYTES:
+            return call.conclude(finished)
         return await asyncio.to_thread(call.conclude, finished)
     except NodeError as error:
         call.note("tool_error", error=clip(context.plan.secrets.hide(str(error))))
@@ -89,8 +91,8 @@ class _Call:
             self._begin(source.shown)
             return source
 
-        options = Options(env=env, sandbox=sandbox)
-        return await run_source(self._context, await asyncio.to_thread(build), options)
+        source = await asyncio.to_thread(build) if has_stub(self._work.scope) else build()
+        return await run_source(self._context, source, Options(env=env, sandbox=sandbox))
 
     def conclude(self, finished: Finished) -> Outcome:
         node, stdout = self._node, finished.stdout

@@ -18,6 +18,7 @@ _LEADS_A_COMMAND = re.compile(
     r"|sudo|nohup|timeout",
     re.DOTALL,
 )
+_LAUNCHERS = {"ssh", "docker", "podman", "kubectl", "uv", "poetry", "devbox"}
 _SSH_OPTION_WITH_VALUE = re.compile(r"-[a-zA-Z0-9]*[BbcDEeFIiJLlmOoPpQRSWw]")
 _IS_NO_SCRIPT_NAME = re.compile(r"-(?!m).*|pipefail|[0-9]")
 
@@ -25,16 +26,16 @@ _IS_NO_SCRIPT_NAME = re.compile(r"-(?!m).*|pipefail|[0-9]")
 class InnerProgram(NamedTuple):
     language: str
     words: list[Word]  # joined by spaces, they are its text
+    exact: bool  # False if it passes through `echo` or `printf`, which may act on backslashes
 
 
 def program_with(word: Word) -> InnerProgram | None:
     command = word.command
-    leading = takewhile(lambda each: _LEADS_A_COMMAND.fullmatch(each.text), command.words)
-    name, *arguments = command.words[len(list(leading)) :] or [Word(command)]
-    language, words = "sh", [word]
+    name, *arguments = _from_name(command)
+    language, words, is_printed = "sh", [word], name.text in ("echo", "printf")
     if word.is_input:
         language = _language_of_input(command.piped_to if name.text == "cat" else command)
-    elif name.text in ("echo", "printf"):
+    elif is_printed:
         language = _language_of_input(command.piped_to)
     elif name.text == "eval":
         words = arguments
@@ -44,11 +45,16 @@ def program_with(word: Word) -> InnerProgram | None:
         words = _remote_command(arguments)
     else:
         language = _language_of_argument(word)
-    return InnerProgram(language, words) if language and word in words else None
+    return InnerProgram(language, words, not is_printed) if language and word in words else None
+
+
+def _from_name(command: Command) -> list[Word]:
+    leading = takewhile(lambda each: _LEADS_A_COMMAND.fullmatch(each.text), command.words)
+    return command.words[len(list(leading)) :] or [Word(command)]
 
 
 def _interpreters_in(command: Command) -> Iterator[tuple[str, re.Pattern[str], list[Word]]]:
-    """Anywhere in it, so that `docker exec box sh -c …` counts. Each comes with the words after it."""
+    """Anywhere in it, so that `docker exec box sh -c …` counts. With the words after each."""
     for index, word in enumerate(command.words):
         for name, language, option in _INTERPRETERS:
             if name.fullmatch(word.text.rpartition("/")[2]):
@@ -68,7 +74,14 @@ def _language_of_argument(word: Word) -> str:
 
 def _language_of_input(command: Command | None) -> str:
     """Set if `command` is an interpreter that was given no other program than its input."""
-    for language, option, arguments in _interpreters_in(command or Command()):
+    if command is None:
+        return ""
+    name, *rest = _from_name(command)
+    if name.text == "ssh" and not _remote_command(rest):
+        return "sh"
+    for language, option, arguments in _interpreters_in(command):
+        if arguments != rest and name.text not in _LAUNCHERS:
+            continue  # `grep python`
         texts = takewhile(lambda text: text not in ("-", "-s"), (each.text for each in arguments))
         if all(_IS_NO_SCRIPT_NAME.fullmatch(text) and not option.fullmatch(text) for text in texts):
             return language

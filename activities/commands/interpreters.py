@@ -53,22 +53,20 @@ def _invoke(context: StepContext, source: Source, process: Process) -> Invocatio
             script: fill(text, script_fillings(language, text, data)),
             quoted: fill(text, [datum.label for datum in data]),
         }
-        argv = ["python3", "-B", "-c", _PYTHON, str(script), str(quoted), f"{name}.py"]
+        argv = ["python3", "-B", "-c", _PYTHON, script, quoted, f"{name}.py"]
         return Invocation(argv, files)
     if language == "node":
         files = {script: fill(text, script_fillings(language, text, data))}
         if _ES_MODULE.search(text):
             from_input = 'exec node --input-type=module <"$0"'
-            return Invocation(["sh", "-c", from_input, str(script)], files)
-        return Invocation(["node", "-e", _NODE, str(script), f"{name}.js"], files)
+            return Invocation(["sh", "-c", from_input, script], files)
+        return Invocation(["node", "-e", _NODE, script, f"{name}.js"], files)
     files, load_values = {}, ""
     if data:
         values = process.file("values")
         text, files = bind_variables(text, data, values)
-        load_values = (
-            f". {shell_quote(str(values))}; "  # on the first line: lines keep their numbers
-        )
+        load_values = f". {shell_quote(values)}; "  # on the first line: lines keep their numbers
     if language == "command":
-        argv = ["bash", "-c", f'{load_values}eval -- "$(<{shell_quote(str(script))})"']
+        argv = ["bash", "-c", f'{load_values}eval -- "$(<{shell_quote(script)})"']
         return Invocation(argv, {**files, script: text})
-    return Invocation([language, str(script)], {**files, script: load_values + text})
+    return Invocation([language, script], {**files, script: load_values + text})

@@ -39,14 +39,16 @@ GRACE_SECONDS = 2.0
 _WRAPPER = """
 trap '' HUP INT TERM
 set -C; echo $$ >"$1.pid" || exit; set +C
-save() { (ulimit -c 0; ulimit -f "$2"; exec "$3" >"$1.$4") || : >"$1.lost"; }
+save() { ulimit -c 0; ulimit -f "$2"; export LC_ALL=C; exec "$3" >"$1.$4"; }
 run() {
   trap ': >"$1.signalled"' HUP INT TERM
   (exec <"$4" 2>&%s 3>&-; shift 4; exec "$@")
   echo $? >"$1.code"
 }
-{ run "$@" | save "$1" "$2" "$3" out; } 3>&1 | save "$1" "$2" "$3" err
-kill -0 $PPID || { sync "$1.out" "$1.err" "$1.code" && : >"$1.synced" && sync "${1%%/*}"; }
+{ run "$@" | save "$1" "$2" "$3" out || : >"$1.lost"; } 3>&1 |
+  save "$1" "$2" "$3" err || : >"$1.lost"
+kill -0 $PPID && exit
+command -p sync "$1.out" "$1.err" "$1.code" && : >"$1.synced" && command -p sync "${1%%/*}"
 """
 
 
@@ -70,28 +72,36 @@ class Process:
     def __init__(self, prefix: Path) -> None:
         self.prefix = prefix
 
-    def file(self, kind: str) -> Path:
-        return Path(f"{self.prefix}.{kind}")
+    def file(self, kind: str) -> str:
+        return f"{self.prefix}.{kind}"  # not a Path, which would cost more than most uses of it
+
+    def read(self, kind: str) -> bytes:
+        try:
+            with open(self.file(kind), "rb", buffering=0) as file:
+                return file.read()
+        except FileNotFoundError:
+            return b""
+
+    def write(self, kind: str, data: bytes = b"") -> None:
+        with open(self.file(kind), "wb") as file:
+            file.write(data)
 
     def has(self, kind: str) -> bool:
-        return os.path.exists(f"{self.prefix}.{kind}")
+        return os.path.exists(self.file(kind))
 
     def number(self, kind: str) -> int | None:
-        try:
-            return int(self.file(kind).read_bytes())
-        except (FileNotFoundError, ValueError):
-            return None
+        return int(text) if (text := self.read(kind).strip()).isdigit() else None
 
     def size(self, kind: str) -> int:
         try:
-            return self.file(kind).stat().st_size
+            return os.path.getsize(self.file(kind))
         except FileNotFoundError:
             return 0
 
     def owner(self) -> Owner | None:
         try:
-            return Owner(*json.loads(self.file("owner").read_bytes()))
-        except (FileNotFoundError, ValueError):
+            return Owner(*json.loads(self.read("owner")))
+        except ValueError:
             return None
 
     def is_from_here(self) -> bool:
@@ -110,7 +120,7 @@ class Process:
             os.mkfifo(self.file("alive"), 0o600)
         descriptor = os.open(self.file("alive"), os.O_RDWR)
         try:
-            self.file("owner").write_text(json.dumps(Owner(run_id, machine(), time.time())))
+            self.write("owner", json.dumps(Owner(run_id, machine(), time.time())).encode())
             yield descriptor
         finally:
             os.close(descriptor)
@@ -121,7 +131,7 @@ class Process:
         argv: Sequence[str],
         cwd: Path,
         env: Mapping[str, str],
-        stdin: Path | None,
+        stdin: str,
         merge_stderr: bool,
     ) -> subprocess.Popen[bytes]:
         # dash would drop variables such as `my.setting` and bash's exported functions.
@@ -129,7 +139,7 @@ class Process:
         shell = ["/bin/sh"] if plain_names else [_program("bash"), "--posix"]
         wrapper = _WRAPPER % ("1" if merge_stderr else "3")
         blocks = MAX_OUTPUT // 512 + 1
-        settings = [self.prefix, blocks, _program("cat"), stdin or os.devnull]
+        settings = [self.prefix, blocks, _program("cat"), stdin]
         # The FIFO is the wrapper's stderr, which the command does not inherit.
         return subprocess.Popen(
             [*shell, "-c", wrapper, "sh", *map(str, settings), *argv],
@@ -152,7 +162,7 @@ class Process:
             if descriptor is None or not _has_writer(descriptor):
                 return True
             gone = asyncio.Event()
-            loop.add_reader(descriptor, lambda: _has_writer(descriptor) or gone.set())
+            loop.add_reader(descriptor, lambda: None if _has_writer(descriptor) else gone.set())
             try:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(seconds):
@@ -165,7 +175,7 @@ class Process:
         """End its whole process group, gently at first. `reason` is left for whoever reads it."""
         if reason:
             with suppress(OSError):
-                self.file(reason).touch()
+                self.write(reason)
         while (group := self.number("pid")) is None:
             if await self.wait(0.01):
                 return

@@ -12,6 +12,8 @@ from ..context import Plan
 
 def provide_secret_files(plan: Plan, sandboxed: bool) -> dict[str, str]:
     """Bring the files up to date, and return the variables that name them. Blocks."""
+    if not plan.program.secrets:
+        return {}
     variables = {}
     seen_as = secret_paths(plan.program, plan.private, sandboxed)
     for name, path in secret_paths(plan.program, plan.private, sandboxed=False).items():

@@ -5,6 +5,7 @@ Values travel in variables, so a misreading here can garble a value but not exec
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 HOLE = "\0"  # marks each place; no script can contain one
@@ -16,6 +17,7 @@ Quoting = Literal[
 _BREAKS = " \t\n;&|<>()"
 _DELIMITER = re.compile(r"""[ \t]*((?:'[^']*'|"[^"]*"|\\.|[^\s;&|<>()])+)""")
 _PARAMETER = re.compile(r"[#!]?(?:\w+|.)(?:\[[^\]\0]*\])?(:?[-=+?]|:)?", re.DOTALL)
+_ORDINARY = re.compile(r"[\w,.:=/+-]+|.", re.DOTALL)
 _SPECIAL_IN_HEREDOC = re.compile(r"[\\$`]")
 
 
@@ -24,8 +26,12 @@ class Word:
     """An argument or a here-document, as its command gets it. Expansions stay as written."""
 
     command: "Command"
-    text: str = ""
     is_input: bool = False  # a here-document or here-string
+    pieces: list[str] = field(default_factory=list)
+
+    @cached_property
+    def text(self) -> str:
+        return "".join(self.pieces)
 
 
 @dataclass(eq=False)
@@ -38,7 +44,6 @@ class Command:
 class Place:
     quoting: Quoting
     word: Word | None = None
-    number: int = 0  # among the word's holes
     # False inside backticks or a here-document, or after a `\` or `$`: quotes do not protect there.
     plainly_quoted: bool = True
 
@@ -59,6 +64,7 @@ class ShellScan:
         self.edits: dict[int, str] = {}  # offset -> what stands for that character
         self._text, self._at, self._end = text, 0, len(text)
         self._heredocs: list[_Heredoc] = []
+        self._subshells: set[int] = set()  # where `((` proved not to be arithmetic
         self._enclosed = 0
         self._commands("")
 
@@ -71,15 +77,15 @@ class ShellScan:
         return found
 
     def _copy(self, word: Word | None, quoting: Quoting) -> None:
-        """Pass one character, which may be a hole, on to `word`."""
-        character = self._text[self._at]
-        self._at += 1
-        if character == HOLE:
-            number = word.text.count(HOLE) if word else 0
-            plainly_quoted = not self._enclosed and self._at - 2 not in self.edits
-            self.places.append(Place(quoting, word, number, plainly_quoted))
+        """Pass a run of ordinary characters, or any other one, on to `word`."""
+        found = _ORDINARY.match(self._text, self._at, self._end)
+        assert found
+        if found[0] == HOLE:
+            plainly_quoted = not self._enclosed and self._at - 1 not in self.edits
+            self.places.append(Place(quoting, word, plainly_quoted))
+        self._at = found.end()
         if word:
-            word.text += character
+            word.pieces.append(found[0])
 
     def _skip_to(self, end: int, quoting: Quoting) -> None:
         self.places += [Place(quoting)] * self._text.count(HOLE, self._at, end)
@@ -157,9 +163,8 @@ class ShellScan:
             self.edits[self._at] = "\\\\"  # or it would escape the start of what we put there
             return False
         if word and following != "\n":
-            word.text += (
-                following if escapable is None or following in escapable else "\\" + following
-            )
+            is_escape = escapable is None or following in escapable
+            word.pieces.append(following if is_escape else "\\" + following)
         self._at += 2
         return True
 
@@ -184,7 +189,7 @@ class ShellScan:
         else:
             return False
         if word:
-            word.text += "$_"
+            word.pieces.append("$_")
         return True
 
     def _parameter(self, quoted: bool) -> None:
@@ -202,6 +207,8 @@ class ShellScan:
 
     def _arithmetic(self, opener: str) -> bool:
         """False, with nothing consumed, if it is really a subshell inside another."""
+        if self._at in self._subshells:
+            return False
         start, places, depth = self._at, len(self.places), 0
         self._at += len(opener)
         while self._at < self._end and (depth or not self._peek(")")):
@@ -211,6 +218,7 @@ class ShellScan:
         if self._take("))"):
             return True
         self._at = start
+        self._subshells.add(start)
         del self.places[places:]
         return False
 

@@ -6,7 +6,6 @@ here-document for `node`) is parsed again, so there the value is first escaped f
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from iterion_temporal.errors import NodeError
 
@@ -29,19 +28,19 @@ _EVALUATES_NAMES = re.compile(
     r"|\[\[.*\s-(eq|ne|lt|le|gt|ge)\s|\b(let|declare|typeset|unset|read|local\s+-)"
 )
 _ARITHMETIC_TEXT = re.compile(r"[\w\s+*/%(),<>=!&|^~?:#@\[\]-]*")
-_HARMLESS = re.compile(r"[\w .,:/@%+=-]*")
+_HARMLESS = re.compile(r"[\w .,:/@+=-]*")
 
 
-def bind_variables(text: str, data: Sequence[Datum], prelude: Path) -> tuple[str, dict[Path, str]]:
+def bind_variables(text: str, data: Sequence[Datum], prelude: str) -> tuple[str, dict[str, str]]:
     """`text` with a variable in each hole, and the files that set them: `prelude` runs first."""
-    files: dict[Path, str] = {}
+    files: dict[str, str] = {}
 
     def literal(word: str) -> str:
         if word.count("'") < _MANY_QUOTES:
             return shell_quote(word)
-        file, body = Path(f"{prelude}{len(files)}"), word.rstrip("\n")
+        file, body = f"{prelude}{len(files)}", word.rstrip("\n")
         files[file] = body
-        return f'"$(command -p cat {shell_quote(str(file))})"{shell_quote(word[len(body) :])}'
+        return f'"$(command -p cat {shell_quote(file)})"{shell_quote(word[len(body) :])}'
 
     scan = ShellScan(text)
     # A function that is exported takes its text to another shell, which needs the variables too.
@@ -71,10 +70,12 @@ def _words(text: str, scan: ShellScan, data: Sequence[Datum]) -> list[Sequence[s
             _refuse_subscripts(place, data[index])
         if place.word and (program := program_with(place.word)):
             programs.setdefault(program.words[0], (program, []))[1].append(index)
-    for (language, words), holes in programs.values():
+    for (language, words, exact), holes in programs.values():
         inner_text, inner = " ".join(w.text for w in words), [passed_on[index] for index in holes]
         if inner_text.strip() == HOLE and not inner[0].quote:
             continue  # `bash -c {{vars.test_command}}` asks for just that
+        for datum in () if exact else inner:
+            _require_harmless(datum)
         for index, filling in zip(holes, _fillings(language, inner_text, inner), strict=True):
             results[index] = [filling]
     return results
@@ -100,9 +101,9 @@ def _expansion(place: Place, datum: Datum) -> Sequence[str]:
 
 def _refuse_subscripts(place: Place, datum: Datum) -> None:
     """bash runs the command in `a[$(…)]` whenever it takes a value for a number or a name."""
-    before = place.word.text.split(HOLE)[place.number] if place.word else ""
+    in_subscript = bool(place.word and re.search(r"\w\[\0", place.word.text))
     for word in datum.words:
-        depth = int(re.search(r"\w\[$", before) is not None)
+        depth = int(in_subscript)
         start = _ARITHMETIC_TEXT.match(word)
         for bracket in re.findall(r"[][]", start[0] if start else ""):
             depth = max(0, depth + (1 if bracket == "[" else -1))
@@ -124,11 +125,7 @@ def _fillings(language: str, text: str, data: Sequence[Datum]) -> list[str]:
         if place.quoting in ("arithmetic", "comment"):
             fillings.append(joined)
         elif not place.plainly_quoted or place.quoting in ("ansi", "default", "heredoc"):
-            if not _HARMLESS.fullmatch(datum.plain):
-                raise NodeError(
-                    f"the value of {datum.label} cannot be quoted safely this deep in text for "
-                    "another shell; pass it to that shell as an argument or a variable"
-                )
+            _require_harmless(datum)
             fillings.append(f"'{joined}'" if place.quoting == "bare" else joined)
         elif place.quoting == "bare":
             fillings.append(" ".join(map(shell_quote, words)))
@@ -137,3 +134,11 @@ def _fillings(language: str, text: str, data: Sequence[Datum]) -> list[str]:
         else:
             fillings.append(f'"{shell_quote(joined)}"')
     return fillings
+
+
+def _require_harmless(datum: Datum) -> None:
+    if not _HARMLESS.fullmatch(datum.plain):
+        raise NodeError(
+            f"the value of {datum.label} cannot be quoted safely at this place in text for another "
+            "interpreter; pass it to that one as an argument or in a variable"
+        )

@@ -5,15 +5,17 @@ import random
 import shutil
 
 import pytest
-
 from iterion_temporal.activities.commands.handler import run_command
+from iterion_temporal.activities.commands.script_syntax import JavaScriptScan, PythonScan
+from iterion_temporal.activities.commands.shell_syntax import HOLE, ShellScan
+
 from iterion_temporal.errors import NodeError
 from iterion_temporal.lang.ir import Var
 
 FRAGMENTS = [
-    "'", '"', "`", "\\", "$", "\n", " ", "\t", ";", "#", "(", ")", "{", "}", "*", "!", "&", "|", "é",
-    "\u2028", "😀", "\r", "%s", "a", "$(touch hit)", "`touch hit`", "; touch hit; ", "\nEOF\ntouch hit\n",
-    "'''", '"""', "*/", "${HOME}", "{{input.x}}", "\\'", "'+open('hit','w').name+'", "\\x41",
+    *"'\"`\\$\n \t;#(){}*!&|é\u2028😀\ra", "%s", "$(touch hit)", "`touch hit`", "; touch hit; ",
+    "\nEOF\ntouch hit\n", "'" * 3, '"' * 3, "*/", "${HOME}", "{{input.x}}", "\\'", "\\x41",
+    "'+open('hit','w').name+'",
 ]  # fmt: skip
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="node is not installed")
 
@@ -36,8 +38,8 @@ def as_json(value):
     return json.dumps(value, ensure_ascii=False)
 
 
-def line(show):
-    return lambda value: show(value) + "\n"
+def line(show, start=""):
+    return lambda value: start + show(value) + "\n"
 
 
 # Text that prints a value, and what it should print in a command and in a script.
@@ -53,8 +55,8 @@ SHELL = [
     ('v="$(case a in a) printf %s. @;; esac)"; printf %s "${v%.}"', same, same),
     ("# it's @\nprintf %s @ # \"@", same, same),
     ("cat <<EOF\n@\nEOF", line(word), line(as_json)),
-    ("cat <<'EOF'\n`$a\\ @\nEOF", lambda v: f"`$a\\ {word(v)}\n", lambda v: f"`$a\\ {as_json(v)}\n"),
-    ("cat <<-\\A; cat <<B\n\t'\n\tA\n@\nB", lambda v: f"'\n{word(v)}\n", lambda v: f"'\n{as_json(v)}\n"),
+    ("cat <<'EOF'\n`$a\\ @\nEOF", line(word, "`$a\\ "), line(as_json, "`$a\\ ")),
+    ("cat <<-\\A; cat <<B\n\t'\n\tA\n@\nB", line(word, "'\n"), line(as_json, "'\n")),
     ("printf %s ${none-@}", same, same),
     ('printf %s "${none-@}"', word, same),
     ('v=@.; printf %s "${v#@}"', lambda v: ".", lambda v: "."),
@@ -69,7 +71,7 @@ SHELL = [
     ('eval "printf %s @"', same, same),
     ("(trap 'printf %s @' EXIT)", same, same),
     ("sh <<'EOF'\nprintf %s @\nEOF", same, same),
-    ('echo "printf %s @" | sh', None, None),
+    ("printf %s @. | grep -cv python >/dev/null; printf %s @", same, same),
 ]  # fmt: skip
 BASH = [
     ("printf %s $'\\t@\\t'", lambda v: f"\t{v}\t", lambda v: f"\t{as_json(v)}\t"),
@@ -86,7 +88,7 @@ def with_reference(text):
 
 @pytest.mark.parametrize("language", ["command", "bash", "sh"])
 async def test_shell_gets_the_exact_value_in_every_context(bench, language):
-    cases = [case for case in SHELL + (BASH if language != "sh" else []) if case[1]]
+    cases = SHELL + (BASH if language != "sh" else [])
     text = with_reference("\n".join(f"exec >out{n}\n{case[0]}" for n, case in enumerate(cases)))
     node = {"command": text} if language == "command" else {"script": text, "language": language}
     for value in values(8):
@@ -208,12 +210,33 @@ async def test_arithmetic_takes_numbers_and_refuses_commands(bench, command, res
 
 
 async def test_what_cannot_be_quoted_is_refused(bench):
-    nested = "sh -c 'cat <<EOF\n{{input.x}}\nEOF'"
-    assert await bench.result("two words", command=nested) == "two words"
-    with pytest.raises(NodeError, match="cannot be quoted safely"):
-        await bench.run("\nEOF\ntouch hit", command=nested)
+    for nested in ("sh -c 'cat <<EOF\n{{input.x}}\nEOF'", 'printf "echo {{input.x}}" | sh'):
+        assert await bench.result("two words", command=nested) == "two words"
+        with pytest.raises(NodeError, match="cannot be quoted safely"):
+            await bench.run("\\047\nEOF\ntouch hit", command=nested)
     with pytest.raises(NodeError, match="NUL"):
         await bench.run("a\0b", command="echo {{input.x}}")
+
+
+@pytest.mark.parametrize("scan", [ShellScan, PythonScan, JavaScriptScan])
+def test_every_hole_is_found_in_any_text(scan):
+    chance = random.Random(7)
+    tokens = [
+        *"'\"`\\$(){}[]#/<\n a:",
+        HOLE,
+        HOLE,
+        "<<E",
+        "<<'E'",
+        "\nE\n",
+        "$((",
+        "${",
+        "f'",
+        "/*",
+    ]
+    for _ in range(3000):
+        text = "".join(chance.choices(tokens, k=chance.randint(1, 14)))
+        found = scan(text).places if scan is ShellScan else scan(text).spots
+        assert len(found) == text.count(HOLE), repr(text)
 
 
 async def test_author_can_ask_to_run_a_value(bench):

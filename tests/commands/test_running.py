@@ -9,7 +9,6 @@ import signal
 
 import pytest
 from harness import alive
-
 from iterion_temporal.activities.commands import (
     detached,
     once_marker,
@@ -19,6 +18,7 @@ from iterion_temporal.activities.commands import (
 )
 from iterion_temporal.activities.commands.handler import run_command
 from iterion_temporal.activities.receipts import Records
+
 from iterion_temporal.engine.steps import RunCommand
 from iterion_temporal.errors import IterionError, NodeError
 from iterion_temporal.lang.ir import Field, Secret
@@ -82,11 +82,21 @@ async def test_verified_action_reports_its_exit(bench, part, code):
 @pytest.mark.parametrize(
     ("language", "module", "script"),
     [
-        ("python", "near.py", "from __future__ import annotations\nimport near\nif __name__ == '__main__': print(near.n)"),
-        pytest.param("node", "near.js", "if (require.main === module) console.log(require('./near').n)", marks=needs_node),
-        pytest.param("node", "near.js", "import near from './near.js'\nconsole.log(await near.n)", marks=needs_node),
+        ("python", "near.py", "from __future__ import annotations\nimport near\nprint(near.n)"),
+        pytest.param(
+            "node",
+            "near.js",
+            "if (require.main === module) console.log(require('./near').n)",
+            marks=needs_node,
+        ),
+        pytest.param(
+            "node",
+            "near.js",
+            "import near from './near.js'\nconsole.log(await near.n)",
+            marks=needs_node,
+        ),
     ],
-)  # fmt: skip
+)
 async def test_script_imports_from_the_working_directory_and_leaves_nothing(
     bench, language, module, script
 ):

@@ -1,9 +1,6 @@
-import shutil
-import subprocess
-
 import pytest
-
 from iterion_temporal.activities.commands import run_shell
+
 from iterion_temporal.engine.setup import Launch
 from iterion_temporal.errors import IterionError
 from iterion_temporal.lang.ir import Program, Sandbox, Secret
@@ -11,11 +8,6 @@ from iterion_temporal.sandboxing import check_sandbox, sandbox_for
 
 AUTO, NONE = Sandbox(mode="auto"), Sandbox(mode="none")
 IMAGE = Sandbox(mode="inline", demands=("image",))
-BWRAP = shutil.which("bwrap")
-needs_bubblewrap = pytest.mark.skipif(
-    not BWRAP or subprocess.run([BWRAP, "--ro-bind", "/", "/", "--unshare-pid", "true"]).returncode,
-    reason="bubblewrap does not work here",
-)
 
 
 def launch(flag="", written=None):
@@ -46,8 +38,7 @@ def test_what_cannot_be_enforced_is_refused(written, cause):
     check_sandbox(launch("none", written), {"PATH": ""})
 
 
-@needs_bubblewrap
-async def test_what_a_command_can_see_and_change(bench):
+async def test_what_a_command_can_see_and_change(bench, bubblewrap):
     (bench.home / "diary").write_text("private")
     (bench.home / "bundle").mkdir()
     (bench.home / "bundle" / "skill").write_text("shared")
@@ -77,8 +68,7 @@ async def test_what_a_command_can_see_and_change(bench):
     assert await bench.result(command="cat /tmp/note") == "own"
 
 
-@needs_bubblewrap
-async def test_commit_in_a_worktree_carries_the_users_name(bench):
+async def test_commit_in_a_worktree_carries_the_users_name(bench, bubblewrap):
     (bench.home / ".gitconfig").write_text("[user]\nname = Ada\nemail = ada@example.invalid\n")
     await bench.run(
         command="git init -q; git commit -q --allow-empty -m a; git worktree add -q .iterion/w"
@@ -88,7 +78,6 @@ async def test_commit_in_a_worktree_carries_the_users_name(bench):
     assert await bench.result(command=command, sandbox=AUTO) == "Ada b"
 
 
-@needs_bubblewrap
-async def test_timeout_reaches_into_the_sandbox(bench):
+async def test_timeout_reaches_into_the_sandbox(bench, bubblewrap):
     finished = await run_shell(bench.context(), "sleep 60", sandbox=AUTO, timeout=0.1)
     assert finished.timed_out
