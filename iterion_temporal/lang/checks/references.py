@@ -36,6 +36,8 @@ def outputs(bot: Bot) -> Findings:
         name, fields = bot.split_output(mention.path)
         if name not in bot.node_names:
             yield from bot.unknown("C029", "node", name, mention.span, bot.node_names)
+        elif fields[:1] == ("_failed_branches",) and name in site.readers:
+            continue  # the join puts it there before the node runs
         elif reader := _too_early(bot, site, [name]):
             message = f"'{name}' cannot have run before '{reader}' reads its output"
             yield error("C036", mention.span, message)

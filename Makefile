@@ -1,0 +1,38 @@
+# Needs Python 3.11 or later, git and make. Everything else is fetched into .venv or your cache.
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCE := iterion_temporal workflows activities
+
+.PHONY: install demo test lint chaos fuzz bench pins
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml requirements.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode -r requirements.txt -e .
+	$(BIN)/python -m compileall -q $(SOURCE)
+	@touch $@
+
+demo: install
+	$(BIN)/iterion run examples/demo.bot
+
+test: install
+	$(BIN)/pytest -n 3 --dist worksteal
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+chaos: install
+	$(BIN)/python tests/chaos.py --kills 200
+
+bench: install
+	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode -r benchmarks/requirements.txt
+	$(BIN)/python benchmarks/run.py
+
+pins: install
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \
+		--no-header --no-annotate pyproject.toml -o requirements.txt

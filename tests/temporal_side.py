@@ -1,0 +1,53 @@
+"""Reach a test's runs through Temporal itself, as its UI or its own CLI would."""
+
+import asyncio
+import json
+import subprocess
+
+from harness import temporal_program
+from temporalio.client import Client
+
+
+class Temporal:
+    def __init__(self, iterion):
+        self.iterion = iterion
+        self.address = iterion.json("up")["address"]
+
+    def __call__(self, verb, run_id, *arguments):
+        """`temporal workflow VERB`."""
+        command = [temporal_program(), "workflow", verb, "--workflow-id", run_id, *arguments]
+        return subprocess.run(
+            [*map(str, command), "--address", self.address],
+            env=self.iterion.env,
+            check=True,
+            capture_output=True,
+            text=True,
+        ).stdout
+
+    def signal(self, run_id, name, *payloads):
+        inputs = [part for payload in payloads for part in ("--input", json.dumps(payload))]
+        self("signal", run_id, "--name", name, *inputs)
+
+    def with_client(self, act):
+        async def connected():
+            return await act(await Client.connect(self.address))
+
+        return asyncio.run(connected())
+
+    def histories(self, run_id):
+        """Of the run's executions since it was last started, oldest first."""
+
+        async def fetch(client):
+            found, execution = [], None
+            while not found or execution:
+                handle = client.get_workflow_handle(run_id, run_id=execution)
+                found.insert(0, await handle.fetch_history())
+                started = found[0].events[0].workflow_execution_started_event_attributes
+                execution = started.continued_execution_run_id
+            return found
+
+        return self.with_client(fetch)
+
+
+def size_of_history(history):
+    return sum(event.ByteSize() for event in history.events)
