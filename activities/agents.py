@@ -15,8 +15,8 @@ async def converse(context: StepContext, work: Converse) -> Outcome:
     plan, speaker = context.plan, speaker_for(context.node, work.role, work.route)
     target = resolve_target(speaker, plan.program, plan.env, plan.vars)
     if target.backend != "claw":
-        await asyncio.to_thread(import_module, ".delegates.turns", __package__)
-        from .delegates.turns import converse as delegate
+        await asyncio.to_thread(import_module, ".delegates", __package__)
+        from .delegates import converse as delegate
 
         return await delegate(context, work, speaker, target)
     await asyncio.to_thread(import_module, ".direct.step", __package__)
