@@ -49,6 +49,7 @@ class Execution:
     continued_as: str = ""
     problem: str = ""  # why the last workflow task failed
     needs_another_worker: bool = False
+    captions: dict[str, Payload] = field(default_factory=dict)  # activity id -> its summary
 
     @property
     def launch(self) -> JsonObject:
@@ -73,6 +74,8 @@ class Execution:
             case EventType.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED:
                 payloads = event.activity_task_scheduled_event_attributes.input.payloads
                 page = await self._decode(payloads[1]) if len(payloads) > 1 else None
+                activity = event.activity_task_scheduled_event_attributes.activity_id
+                self.captions[activity] = event.user_metadata.summary
             case EventType.EVENT_TYPE_WORKFLOW_PROPERTIES_MODIFIED:
                 memo = event.workflow_properties_modified_event_attributes.upserted_memo.fields
                 page = await self._decode(memo[JOURNAL]) if JOURNAL in memo else None

@@ -23,6 +23,7 @@ class ResumeOptions:
     force: bool = False  # go on with the source as it is now, though it has changed
     budget: Budget = field(default_factory=Budget)
     permissions: Permissions = field(default_factory=Permissions)
+    as_launched: bool = False  # do not look at the source at all
 
 
 def changes_for(
@@ -33,7 +34,7 @@ def changes_for(
     earlier = load_environment(connection.store, execution.launch_id) if connection.local else None
     withheld, program = dict(earlier.withheld if earlier else {}), None
     path = options.file or Path(launch.file)
-    if options.file or (launch.file and path.exists()):
+    if options.file or (launch.file and path.exists() and not options.as_launched):
         from .lang.compiler import compile_path, load_program
 
         if options.force:

@@ -115,6 +115,27 @@ class Run:
         assert self._follower
         return RunInfo.of(self._follower.execution, self.connection)
 
+    @property
+    def present(self) -> Execution | None:
+        """The execution that `follow` reads, unless it is still catching up."""
+        return self._follower.execution if self._follower and self._follower.is_current else None
+
+    async def heartbeats(self) -> dict[str, str]:
+        """For each node with a step under way, the last line of progress. Needs `follow`."""
+        if not (execution := self.present):
+            return {}
+        handle = self.connection.client.get_workflow_handle(self.id, run_id=execution.id)
+        found = {}
+        for activity in (await handle.describe()).raw_description.pending_activities:
+            caption, details = (
+                execution.captions.get(activity.activity_id),
+                activity.heartbeat_details,
+            )
+            if caption and caption.data and details.payloads:
+                summary, line = await execution.converter.decode([caption, details.payloads[0]])
+                found[summary.partition(":")[0]] = line
+        return found
+
     async def wait(self) -> RunInfo:
         """Until the run ends, fails, is cancelled or waits for a person."""
         async for _ in self.follow():

@@ -125,8 +125,8 @@ def resume(
 
     async def go_on() -> None:
         run = (await Client.connect(store_dir)).run(run_id)
-        attendance = Attendance(run, log_level, not no_interactive, detach, options)
-        await attendance.attend(run.resume(options, answers=answers, gate=gate))
+        attendance = Attendance(run, log_level, not no_interactive, detach)
+        await attendance.attend(attendance.resume(options, answers, gate))
 
     asyncio.run(go_on())
 
