@@ -60,7 +60,7 @@ services:
   namespace:
     <<: *setup
     image: *admin-tools
-    command: [namespace]
+    command: [namespace, default]
     environment:
       TEMPORAL_ADDRESS: temporal:7233
     depends_on:

@@ -21,9 +21,9 @@ schema)
     ;;
 namespace)
     # History is the only record of a run, so it is kept until `iterion prune`.
-    temporal operator namespace describe >/dev/null 2>&1 ||
-        temporal operator namespace create --retention 36500d
-    temporal operator search-attribute create \
+    temporal operator namespace describe --namespace "$2" >/dev/null 2>&1 ||
+        temporal operator namespace create --namespace "$2" --retention 36500d
+    temporal operator search-attribute create --namespace "$2" \
         --name IterionBot --type Keyword \
         --name IterionStatus --type Keyword \
         --name IterionGates --type Int

@@ -18,6 +18,17 @@ def listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def set_up(operator, env, *job):
+    """Compose repeats a job until it succeeds, and again each time that the stack starts."""
+
+    def run():
+        return operator.spawn(["sh", SETUP, *job], env=env).result()
+
+    until(lambda: run().code == 0, timeout=30, interval=0.3)
+    again = run()
+    assert again.code == 0, again
+
+
 @pytest.fixture(scope="package")
 def operator(tmp_path_factory):
     root = tmp_path_factory.mktemp("cluster")
@@ -33,14 +44,15 @@ def temporal_env(operator):
                    env={"TEMPORAL_VERSION_CHECK_DISABLED": "1"})  # fmt: skip
     until(lambda: listening(port))
     env = {"TEMPORAL_ADDRESS": f"127.0.0.1:{port}", "TEMPORAL_NAMESPACE": "bots"}
-    until(lambda: operator.spawn(["sh", SETUP, "namespace"], env=env).result().code == 0)
+    set_up(operator, env, "namespace", "bots")
     query = ["temporal", "workflow", "count", "--query", "IterionGates > 0"]
     until(lambda: operator.spawn(query, env=env).result().code == 0, interval=0.3)
     return env
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="package", autouse=True)
 def s3_env(operator):
+    """Started first: SeaweedFS holds back writes for 15 s, during which other tests can run."""
     weed = install("seaweedfs", "4.18", "weed")
     names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3")
              for kind in ("", ".grpc")]  # fmt: skip
@@ -53,7 +65,7 @@ def s3_env(operator):
     operator.spawn([weed, "server", *options], env=env)
     env |= {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['s3.port']}", "AWS_ALLOW_HTTP": "true"}
     until(lambda: listening(ports["s3.port"]))
-    until(lambda: operator.spawn(["sh", SETUP, "bucket"], env=env).result().code == 0)
+    set_up(operator, env, "bucket")
     yield env | {"ITERION_BLOBS": "s3://iterion/blobs"}
     for part in ("master", "volume", "filer", "s3"):
         Path(f"/tmp/seaweedfs-{part}-grpc-{ports[f'{part}.port.grpc']}.sock").unlink(

@@ -7,7 +7,7 @@ import urllib.request
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from fake_models import FakeModels
-from harness import kill, until
+from harness import until
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from small_bots import HELD, WHERE, logged
 
@@ -43,7 +43,7 @@ def test_a_run_outlives_one_of_two_workers_with_its_blobs_in_s3(
     following = iterion.start("run", "held.bot", "--json")
 
     holder = workspace / "holder"
-    kill(workers[until(lambda: holder.exists() and holder.read_text().strip())].pid)
+    workers[until(lambda: holder.exists() and holder.read_text().strip())].end()
     (workspace / "go").touch()
 
     assert following.result().json["status"] == "finished"
