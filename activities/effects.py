@@ -8,17 +8,18 @@ import asyncio
 import contextvars
 import logging
 import time
+import traceback
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from iterion_temporal.engine.steps import INTERRUPTED, Converse, Evaluate, Outcome, RunCommand
-from iterion_temporal.errors import NodeError
+from iterion_temporal.errors import IterionError, NodeError
 from iterion_temporal.store import run_folder_name
 
 from .commands.process import end_processes
 from .context import StepContext
 from .leases import RENEW_SECONDS, Lease
-from .outcomes import failed, seal
+from .outcomes import clip, failed, seal
 from .receipts import Records
 
 Handler = Callable[[StepContext], Awaitable[Outcome]]
@@ -108,6 +109,9 @@ class Effect:
         try:
             return await self._handler(self.context)
         except Exception as error:
+            if not isinstance(error, NodeError | IterionError | OSError):
+                trace = self.context.plan.secrets.hide(traceback.format_exc())
+                logger.error("step %s crashed: %s", self.records.key, clip(trace))
             return failed(error)
 
     def _record(self, outcome: Outcome) -> Outcome:

@@ -145,8 +145,8 @@ async def _follow(process: Process, lines: "_Lines", timeout: float | None) -> N
             # Something that the command left in the background still holds its output.
             exited_at = exited_at or time.monotonic()
             if time.monotonic() - exited_at >= GRACE_SECONDS:
-                return await process.end()
-        elif process.has("lost") or _is_too_long(process):
+                return await process.end("done")
+        elif _is_too_long(process):
             return await process.end()
         elif timeout and owner and time.time() >= owner.started + timeout:
             return await process.end("late")

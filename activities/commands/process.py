@@ -8,6 +8,7 @@ The files share one prefix, in the step's private folder:
     .pid      written before the command starts: without it, the command never ran
     .out .err the output, copied from pipes, as `> /dev/stdout` would truncate a plain file
     .code     the exit status
+    .done     the output has been copied to its end
     .lost     the output could not all be saved
     .synced   all of these are on the disk
     .stopped, .late   we ended it, on request or for its timeout
@@ -47,6 +48,7 @@ run() {
 }
 { run "$@" | save "$1" "$2" "$3" out || : >"$1.lost"; } 3>&1 |
   save "$1" "$2" "$3" err || : >"$1.lost"
+: >"$1.done"
 kill -0 $PPID && exit
 command -p sync "$1.out" "$1.err" "$1.code" && : >"$1.synced" && command -p sync "${1%%/*}"
 """
@@ -110,7 +112,8 @@ class Process:
 
     def exit_code(self) -> int | None:
         """None if it was cut off."""
-        code = self.number("code") if self.has("synced") or self.is_from_here() else None
+        is_whole = self.has("synced") or (self.has("done") and self.is_from_here())
+        code = self.number("code") if is_whole else None
         return None if code and code > 128 and self.has("signalled") else code
 
     @contextmanager
@@ -215,7 +218,7 @@ async def end_processes(scratch: Path) -> bool:
     """End what a step has running. True if it had commands, and all had finished by themselves."""
     processes = processes_in(scratch)
     living = [process for process in processes if process.is_alive()]
-    await asyncio.gather(*(each.end("" if each.has("code") else "stopped") for each in living))
+    await asyncio.gather(*(each.end("done" if each.has("code") else "stopped") for each in living))
     return bool(processes) and all(
         each.has("code") and not each.has("stopped") for each in processes
     )

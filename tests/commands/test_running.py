@@ -140,6 +140,14 @@ async def test_unsynced_result_is_not_believed_after_a_reboot(bench, monkeypatch
         await run_detached(context, ["true"])
 
 
+async def test_output_that_was_not_copied_to_its_end_is_not_believed(bench):
+    context = bench.context(command="x y")
+    await run_detached(context, ["true"])
+    (Records.of(context).scratch / "main.done").unlink()
+    with pytest.raises(NodeError, match="may or may not"):
+        await run_detached(context, ["true"])
+
+
 async def test_intent_of_a_command_that_never_started_does_not_block_it(bench):
     context = bench.context(command="x y")
     records = Records.of(context)
