@@ -15,9 +15,7 @@ from .context import Plan
 
 def memory_folder(plan: Plan, memory: Memory) -> Path:
     space = Path(plan.folders["PROJECT_MEMORY_DIR"])
-    if memory.visibility == "private":
-        space = plan.private / "memory"
-    elif memory.visibility == "bot":
+    if memory.visibility == "bot":
         space = space / "bots" / run_folder_name(plan.program.name)
     elif memory.visibility not in ("", "project"):
         space = plan.store.private.parent / "memory" / memory.visibility

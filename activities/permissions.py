@@ -20,7 +20,7 @@ from iterion_temporal.lang.ir import Agent, JsonObject
 from iterion_temporal.permission_rules import Rule, parse_rule
 
 from .context import Plan
-from .shell_syntax import parts_of
+from .shell_parts import parts_of
 
 ANSWER_KEY = "ask_user_response"
 Verdict = Literal["allow", "ask", "deny"]

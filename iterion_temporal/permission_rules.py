@@ -6,7 +6,7 @@ from typing import NamedTuple
 from .errors import IterionError
 from .lang.ir import Permissions
 
-_RULE = re.compile(r"(class:shell|[\w.*-]+)(?:\((.*)\))?", re.DOTALL)
+_RULE = re.compile(r"([^()\s]+) *(?:\((.*)\))?", re.DOTALL)
 
 
 class Rule(NamedTuple):

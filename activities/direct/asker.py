@@ -12,7 +12,7 @@ from iterion_temporal.pricing import context_window
 
 from ..context import StepContext
 from ..memory import recall
-from ..messages import Message, from_user
+from ..messages import Message, ToolCall, from_user
 from ..tools.definitions import Tool
 from .calling import call_model
 from .compaction import compact, estimated_tokens
@@ -130,16 +130,16 @@ class Asker:
 
     def _made_safe(self, reply: Message) -> Message:
         """Without secrets, and with ids that tell its calls apart, which some servers omit."""
-        plain = reply.model_dump(mode="json", exclude={"native", "origin"})
-        if (hidden := self.context.plan.secrets.hide(plain)) != plain:
-            reply = Message.model_validate(hidden)
+        hide = self.context.plan.secrets.hide
+        if hide(native := list(reply.native)) != native:
+            reply = reply.without_reasoning()
         seen = {"", *(call.id for message in self.conversation.messages for call in message.calls)}
         calls = []
         for call in reply.calls:
-            fresh = {"id": f"call_{uuid.uuid4().hex[:20]}"} if call.id in seen else {}
-            calls.append(call.model_copy(update=fresh))
-            seen.add(call.id)
-        return reply.model_copy(update={"calls": tuple(calls)})
+            id = f"call_{uuid.uuid4().hex[:20]}" if call.id in seen else call.id
+            calls.append(ToolCall(id=id, name=hide(call.name), arguments=hide(call.arguments)))
+            seen.add(id)
+        return reply.model_copy(update={"parts": tuple(hide(reply.parts)), "calls": tuple(calls)})
 
 
 def _as_prose(message: Message) -> Message:

@@ -80,7 +80,7 @@ def _feature_at_fault(complaint: str, request: Request) -> str:
     carries_reasoning = any(message.native for message in request.messages)
     if carries_reasoning and re.search(r"signature|encrypted|`thinking`", complaint):
         return "reasoning"
-    if request.reply_schema and re.search(r"[._]format|json_schema|output format", complaint):
+    if request.reply_schema and re.search(r"[._ ]format|[Ss]chema|grammar", complaint):
         return "schema"
     return request.effort if re.search(r"effort|thinking|reasoning", complaint) else ""
 

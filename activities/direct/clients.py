@@ -109,6 +109,11 @@ async def exchange(endpoint: Endpoint, wire: Wire, on_event: Callable[[], None])
             async for event in stream:
                 wire.feed(event)
                 on_event()
+        kind = stream.response.headers.get("content-type", "")
+        if not wire.stop_reason and ("json" in kind or "html" in kind):
+            raise NodeError(
+                f"{endpoint.host} sent {kind}, not a model's stream; check the base URL"
+            )
     except sdk.APIStatusError as error:
         status = error.status_code if error.status_code >= 300 else None
         raise failure(model, status, error.body, error.response.headers) from None

@@ -11,7 +11,7 @@ from iterion_temporal.engine.steps import Usage
 from iterion_temporal.engine.values import as_text
 from iterion_temporal.lang.ir import Json, JsonObject
 
-from ..messages import Image, Message, Parts
+from ..messages import Image, Message, Parts, well_formed
 from ..tools.definitions import Tool
 from .failures import failure
 from .wire import Stop, Wire, arguments_of, images_of, strict_form
@@ -70,8 +70,9 @@ class ChatWire(Wire):
         calls = [(call["id"], call["name"], "".join(call["arguments"])) for call in self.calls]
         # Some servers want their reasoning, or their signatures of it, back with the calls.
         extras = [call["extra"] for call in self.calls]
+        carried = {"text": well_formed(reasoning), "extras": extras}
         wanted = calls and (reasoning or any(extras))
-        return self.assemble(text, calls, [{"text": reasoning, "extras": extras}] if wanted else ())
+        return self.assemble(text, calls, [carried] if wanted else ())
 
     def _extend_call(self, piece: JsonObject) -> None:
         function, index, id = piece.get("function") or {}, piece.get("index"), piece.get("id") or ""

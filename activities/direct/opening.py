@@ -17,12 +17,14 @@ from .conversation import Charter, Conversation, Progress, load
 async def open_conversation(
     context: StepContext, speaker: Agent, brief: Brief, target: Target, tools: tuple[str, ...]
 ) -> Conversation:
+    schema, effort = brief.reply_schema, effort_for(target, brief)
+    if schema is not None:
+        instruction = f"{brief.instruction}\n\n{format_request(schema)}"
+        brief = brief.model_copy(update={"instruction": instruction})
     prompt = await build_prompt(context, speaker, brief, target)
     context.note("delegate_started", backend=target.backend)
-    schema, effort = brief.reply_schema, effort_for(target, brief)
-    sections = [prompt.system, "" if schema is None else format_request(schema)]
     charter = Charter(
-        system=well_formed("\n\n".join(filter(None, sections))),
+        system=well_formed(prompt.system),
         tools=tools,
         reply_schema=schema,
         corrections=brief.corrections,

@@ -26,7 +26,7 @@ from ..permissions import Gatekeeper
 from ..replies import BadReply, correction, parse_reply, questions_in
 from ..tools.bench import Bench
 from ..tools.catalog import tools_for
-from ..tools.journal import see_through
+from ..tools.journal import in_thread
 from .asker import Asker
 from .conversation import Conversation, load, save
 from .dispatch import Dispatcher
@@ -76,7 +76,7 @@ class _Step:
             conversation.advance(inbox=())
             await self._hear(*await self.asker.ask())
         try:
-            return await see_through(self._conclude)
+            return await in_thread(self._conclude, unstoppable=True)
         except NodeError as error:
             if wrote:  # taking the step again would repeat the call
                 raise NodeError(f"a tool call was made, but {error}", OUTCOME_UNKNOWN) from None

@@ -16,14 +16,8 @@ from ..memory import memory_folder
 from ..messages import well_formed
 
 MODEL_LIMIT = 100_000
-LARGEST_FILE = 64 * 2**20
+_LARGEST_FILE = 64 * 2**20
 _Access = Literal["none", "read", "write"]
-_RUN_FOLDERS: dict[str, _Access] = {
-    "BUNDLE_DIR": "read",
-    "ATTACHMENTS_DIR": "read",
-    "PROJECT_SCRATCH_DIR": "write",
-    "PROJECT_MEMORY_DIR": "write",
-}
 
 
 class ToolError(Exception):
@@ -71,8 +65,8 @@ class Bench:
             raise ToolError(
                 f"{self.shown(path)} {'is no file' if path.exists() else 'does not exist'}"
             )
-        if path.stat().st_size > LARGEST_FILE:
-            raise ToolError(f"{self.shown(path)} is larger than {LARGEST_FILE >> 20} MiB")
+        if path.stat().st_size > _LARGEST_FILE:
+            raise ToolError(f"{self.shown(path)} is larger than {_LARGEST_FILE >> 20} MiB")
         return path.read_bytes()
 
     def read_text(self, path: Path) -> str:
@@ -106,15 +100,19 @@ class Bench:
 
     @cached_property
     def _access(self) -> dict[Path, _Access]:
-        plan = self.plan
-        access: dict[Path, _Access] = {plan.store.root: "none", plan.store.private.parent: "none"}
-        for name, allowed in _RUN_FOLDERS.items():
-            folder = Path(plan.folders.get(name) or self.root)
-            is_bundle = name == "BUNDLE_DIR"
-            if not is_bundle or (plan.program.bundle and not folder.is_relative_to(self.root)):
-                access[folder] = allowed
+        """A later entry for the same folder wins."""
+        plan, worktree = self.plan, self.plan.setup.worktree
+        places: list[tuple[str | Path | None, _Access]] = [
+            (plan.store.root, "none"),
+            (plan.store.private.parent, "none"),
+            (plan.folders.get("ATTACHMENTS_DIR"), "read"),
+            (plan.folders.get("PROJECT_SCRATCH_DIR"), "write"),
+            (plan.folders.get("PROJECT_MEMORY_DIR"), "write"),
+            (worktree.path if worktree else None, "write"),
+        ]
+        if plan.program.bundle and not Path(plan.program.folder).is_relative_to(self.root):
+            places.append((plan.program.folder, "read"))
         if self.speaker and (memory := self.speaker.memory):
-            access[memory_folder(plan, memory)] = "write" if memory.write else "read"
-        return {folder.resolve(): allowed for folder, allowed in access.items()} | {
-            self.root: "write"
-        }
+            places.append((memory_folder(plan, memory), "write" if memory.write else "read"))
+        places.append((self.root, "write"))
+        return {Path(folder).resolve(): allowed for folder, allowed in places if folder}

@@ -12,6 +12,7 @@ from ..messages import Parts
 from . import asking, privacy, reading, remembering, searching, shell, web, writing
 from .bench import Bench, ToolError
 from .definitions import Tool
+from .journal import in_thread
 
 _BUILT_IN = {
     each.name: each
@@ -80,4 +81,7 @@ async def call_tool(bench: Bench, tool: Tool, arguments: JsonObject) -> Parts:
             raise
         raise ToolError(bench.clipped(str(error))) from None
     parts = (result,) if isinstance(result, str) else result
-    return tuple(bench.clipped(part) if isinstance(part, str) else part for part in parts)
+    return await in_thread(
+        lambda: tuple(bench.clipped(part) if isinstance(part, str) else part for part in parts),
+        unstoppable=tool.writes,
+    )

@@ -1,6 +1,5 @@
 """What a tool is. A built-in one is a function whose signature is its schema."""
 
-import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from iterion_temporal.lang.ir import JsonObject
 
 from ..messages import Parts
 from .bench import Bench, ToolError
-from .journal import see_through
+from .journal import in_thread
 
 
 @dataclass(frozen=True)
@@ -51,8 +50,7 @@ def tool(description: str, *, writes: bool = False) -> Callable[[Callable[..., A
         async def run(bench: Bench, arguments: JsonObject) -> Any:
             if inspect.iscoroutinefunction(function):
                 return await function(bench, **arguments)
-            call = partial(function, bench, **arguments)
-            return await (see_through(call) if writes else asyncio.to_thread(call))
+            return await in_thread(partial(function, bench, **arguments), unstoppable=writes)
 
         return Tool(function.__name__, description, schema, check, run, writes)
 

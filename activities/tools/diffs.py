@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from .bench import ToolError
 
 _HUNK = re.compile(r"@@(?: -(\d+)(?:,(\d+))?)?")
+_GAP = re.compile(r"\n{1,3}(?=\n(?:diff |@@|--- .*\n\+\+\+ ))")  # models space out the parts
 
 
 @dataclass
@@ -23,7 +24,7 @@ class FileDiff:
 
 
 def parse_diff(text: str) -> list[FileDiff]:
-    lines = text.replace("\r\n", "\n").rstrip("\n").split("\n")
+    lines = _GAP.sub("", text.replace("\r\n", "\n")).rstrip("\n").split("\n")
     diffs: list[FileDiff] = []
     sides: list[list[str]] = []
     hunk, index = None, 0

@@ -28,9 +28,10 @@ class Journal:
         write_durably(self._path, json.dumps(value).encode())
 
 
-async def see_through(work: Callable[[], T]) -> T:
-    """Run `work` in a thread. A stop comes too late for it: done work must be reported as done."""
+async def in_thread(work: Callable[[], T], *, unstoppable: bool) -> T:
+    """Once a step has its effect, a stop comes too late: done work must be reported as done."""
     running = asyncio.get_running_loop().run_in_executor(None, work)
-    with suppress(asyncio.CancelledError):
-        await asyncio.wait([running])
+    if unstoppable:
+        with suppress(asyncio.CancelledError):
+            await asyncio.wait([running])
     return await running

@@ -86,8 +86,8 @@ def privacy_unfilter(
 def _find(
     text: str, categories: tuple[Category, ...], min_score: float
 ) -> Iterator[tuple[int, int, Category, float]]:
-    matches: list[tuple[int, int, Category, float]] = [
-        (*found.span(found.lastindex or 0), category, score)
+    matches = [
+        (found.start(found.lastindex or 0), found.end(), category, score)
         for category, score, pattern in _PATTERNS
         if category in categories and score >= min_score
         for found in re2.finditer(pattern, text)

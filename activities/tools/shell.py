@@ -1,6 +1,5 @@
 """Tools that run a program: any command, or one of git's that only read."""
 
-import asyncio
 import uuid
 from dataclasses import replace
 from typing import Annotated
@@ -10,6 +9,7 @@ from pydantic import Field
 from ..commands import Finished, run_detached, run_shell
 from .bench import Bench, ToolError
 from .definitions import tool
+from .journal import in_thread
 
 _OUTPUT_SHARE = 0.3  # of the usual limit: most of what commands print is noise
 _GIT_SECONDS = 60
@@ -74,7 +74,7 @@ async def _git(bench: Bench, revision: str, path: str, *arguments: str) -> str:
 
 
 async def _report(bench: Bench, done: Finished, timeout: float, limit: int) -> str:
-    output = await asyncio.to_thread(bench.clipped, done.stdout, limit)
+    output = await in_thread(lambda: bench.clipped(done.stdout, limit), unstoppable=True)
     if done.timed_out:
         raise ToolError(f"the command was ended at its timeout of {timeout:g} s\n{output}")
     if done.code:

@@ -37,7 +37,7 @@ def file_edit(
             _revealed(bench, old_string),
             _revealed(bench, new_string),
         )
-        if "\r\n" in text and (old not in text or "\n" not in old):
+        if "\r\n" in text and (old not in text or text.count("\n") == text.count("\r\n")):
             old, new = (each.replace("\r\n", "\n").replace("\n", "\r\n") for each in (old, new))
         if not old or not (count := text.count(old)):
             raise ToolError(f"old_string is not in {file_path}; nothing was changed")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -12,7 +13,7 @@ from iterion_temporal.activities.tools import call_named_tool
 from iterion_temporal.activities.tools.web import is_public
 
 from iterion_temporal.errors import NodeError
-from iterion_temporal.lang.ir import Memory, Permissions, Secret
+from iterion_temporal.lang.ir import Memory, Permissions, Sandbox, Secret
 from iterion_temporal.lang.tools import BUILTIN_TOOLS
 
 
@@ -200,10 +201,10 @@ async def test_memory_outlives_the_conversation(use, models):
 async def test_a_tool_node_filters_personal_data_and_puts_it_back(talk):
     running = talk()
     context = StepContext(running.plan, running.prepare())
-    text = "Zoé: zoé@example.org, +33 6 12 34 56 78, 4111 1111 1111 1111, again zoé@example.org."
+    text = "Zoé: zoé@example.org, +33 6 12 34 56 78, 4111 1111 1111 1111, zoé@example.org, token=a1b2c3d4"
     filtered = json.loads(await call_named_tool(context, "privacy_filter", {"text": text, "n": 1}))
-    assert filtered["category_counts"] == {"email": 2, "phone": 1, "account_number": 1}
-    assert len(filtered["placeholders"]) == 3 and "example" not in filtered["redacted"]
+    assert filtered["category_counts"] == {"email": 2, "phone": 1, "account_number": 1, "secret": 1}
+    assert len(filtered["placeholders"]) == 4 and "example" not in filtered["redacted"]
     back = await call_named_tool(context, "privacy_unfilter", {"text": filtered["redacted"]})
     assert json.loads(back)["text"] == text
     with pytest.raises(NodeError, match="unknown tokens"):
@@ -255,3 +256,12 @@ def test_which_addresses_count_as_public():
     local = ["127.0.0.1", "10.0.0.1", "169.254.0.1", "100.64.0.1", "0.0.0.0", "224.0.0.1", "::1"]
     assert not any(map(is_public, [*local, "fd00::1", "::ffff:10.0.0.1", "64:ff9b::a00:1"]))
     assert all(map(is_public, ["93.184.216.34", "2606:2800:220:1::1"]))
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
+async def test_commands_run_in_the_nodes_sandbox(use, work_dir, tmp_path):
+    lay_out(tmp_path, {"private.txt": "at home"})
+    [result] = await use(
+        ("bash", {"command": "touch made; cat ../private.txt"}), sandbox=Sandbox(mode="auto")
+    )
+    assert "No such file" in result and (work_dir / "made").exists()
