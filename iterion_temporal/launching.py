@@ -65,15 +65,20 @@ def program_of(bot: Compilation, recipe: Path | None) -> tuple[Program, str]:
     return apply_recipe(bot.program, recipe)
 
 
+def checked_program(bot: Compilation, options: Options) -> tuple[Program, str]:
+    program, label = program_of(bot, options.recipe)
+    if program.dsl > 1 and not options.allow_unknown_inputs:
+        refuse_undeclared(program, options.vars)
+    check_budget(options.budget)
+    return program, label
+
+
 def build_launch(
     bot: Compilation, options: Options, store: Store, run_id: str, *, local: bool
 ) -> tuple[Launch, Environment]:
     """Raises IterionError for a run that could not work. On a cluster the worker has a say too."""
     check_run_id(run_id)
-    program, label = program_of(bot, options.recipe)
-    if program.dsl > 1 and not options.allow_unknown_inputs:
-        refuse_undeclared(program, options.vars)
-    check_budget(options.budget)
+    program, label = checked_program(bot, options)
     if options.merge.branch_name:
         from .git import check_branch_name
 

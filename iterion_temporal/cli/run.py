@@ -1,4 +1,4 @@
-"""`iterion run`, `resume` and `cancel`."""
+"""`iterion run`, `resume` and `cancel`. Each imports Temporal itself: a dry run needs none."""
 
 import asyncio
 from pathlib import Path
@@ -6,16 +6,14 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from ..client import Client
-from ..connection import cluster_config
 from ..engine.setup import MergeOptions
+from ..errors import IterionError
 from ..lang.compiler import load_program
 from ..launching import Options, build_launch, new_run_id
-from ..resuming import ResumeOptions
 from ..store import Store
-from . import flags
-from .attending import Attendance
-from .output import RunId, StoreDir, emit
+from . import filters, flags
+from .output import RunId, StoreDir, emit, note
+from .resume_all import resume_many
 
 Hidden = Annotated[str, Option(hidden=True)]  # iterion's flags that have nothing to do here
 
@@ -32,6 +30,9 @@ def run(
     run_id: Annotated[str, Option(help="Default: a new UUID.")] = "",
     store_dir: StoreDir = None,
     timeout: flags.Timeout = "",
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Try each branch with stand-in results; run nothing.")
+    ] = False,
     detach: flags.Detach = False,
     no_interactive: flags.NoInteractive = False,
     log_level: flags.LogLevel = "info",
@@ -80,6 +81,16 @@ def run(
         allow_unknown_inputs=allow_unknown_inputs,
     )
     bot, store = load_program(file), Store.locate(store_dir)
+    for warning in bot.diagnostics if log_level != "error" else ():
+        note(f"{warning.span}: {warning}")
+    if dry_run:
+        from .dry_run import rehearse
+
+        return rehearse(bot, options, store)
+    from ..client import Client
+    from ..connection import cluster_config
+    from .attending import Attendance
+
     built = build_launch(bot, options, store, run_id or new_run_id(), local=not cluster_config())
 
     async def start() -> None:
@@ -91,7 +102,12 @@ def run(
 
 
 def resume(
-    run_id: Annotated[str, Option(help="The run's id.")],
+    run_id: Annotated[str, Option(help="The run's id.")] = "",
+    all_runs: Annotated[bool, Option("--all", help="Resume every failure that matches.")] = False,
+    status: filters.Statuses = None,
+    bot: filters.Bot = "",
+    since: filters.Since = "",
+    older_than: filters.OlderThan = "",
     answer: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="Answer a gate.")] = None,
     answers_file: Annotated[Path | None, Option(help="Answers as a JSON object.")] = None,
     gate: Annotated[str, Option(help="The gate to answer, if several are open.")] = "",
@@ -113,6 +129,10 @@ def resume(
     force_stale: Annotated[bool, Option("--force-stale", hidden=True)] = False,
 ) -> None:
     """Answer a gate, or go on after a failure. A run that is going is followed."""
+    from ..client import Client
+    from ..resuming import ResumeOptions
+    from .attending import Attendance
+
     answers = flags.json_object(answers_file) | flags.pairs(answer, "--answer")
     options = ResumeOptions(
         file,
@@ -122,6 +142,15 @@ def resume(
         ),
         flags.permissions_of(permission, permission_allow, permission_ask, permission_deny),
     )
+
+    if all_runs == bool(run_id):
+        raise IterionError("give either --run-id or --all")
+    if all_runs:
+        if answers or gate or file:
+            raise IterionError("answers, --gate and --file are for one run; give its --run-id")
+        return resume_many(store_dir, filters.filter_of(status, bot, since, older_than), options)
+    if status or bot or since or older_than:
+        raise IterionError("filters need --all")
 
     async def go_on() -> None:
         run = (await Client.connect(store_dir)).run(run_id)
@@ -133,6 +162,7 @@ def resume(
 
 def cancel(run_id: RunId, store_dir: StoreDir = None) -> None:
     """Stop a run's commands and model calls. It can be resumed."""
+    from ..client import Client
 
     async def stop() -> str:
         run = (await Client.connect(store_dir)).run(run_id)
