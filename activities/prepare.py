@@ -115,6 +115,7 @@ async def _set_up(
             max_duration=resolved.max_duration,
             timeouts=resolved.timeouts,
             writers=resolved.writers,
+            on_agent_cli=resolved.on_agent_cli,
             url=_url(plans, run_id),
             **_tuning(env, plans.cluster),
         )

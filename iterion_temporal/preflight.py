@@ -10,9 +10,9 @@ from pathlib import Path
 
 import platformdirs
 
-from .backends import check_speaker, resolve_setting
+from .backends import check_speaker, resolve_setting, resolve_target
 from .engine.setup import Launch
-from .engine.speakers import speakers_of
+from .engine.speakers import speaker_for, speakers_of
 from .errors import BadInput, IterionError
 from .lang.durations import parse_duration
 from .lang.ir import Agent, JsonObject, Preset, Program, Tool, Tournament
@@ -30,6 +30,7 @@ class Resolved:
     max_duration: float
     timeouts: dict[str, float]
     writers: tuple[str, ...]
+    on_agent_cli: tuple[str, ...]
 
 
 def folders_for(
@@ -88,9 +89,15 @@ def preflight(
         for name, node in program.nodes.items()
         if not isinstance(node, Tool) and (text := getattr(node, "timeout", ""))
     }
-    return Resolved(
-        vars, inputs, seconds(launch.limits.max_duration, "max_duration"), timeouts, writers
+    on_agent_cli = tuple(
+        name
+        for name, node in program.nodes.items()
+        if isinstance(node, Tournament)
+        and not launch.hand_back
+        and resolve_target(speaker_for(node), program, env, vars).backend != "claw"
     )
+    max_duration = seconds(launch.limits.max_duration, "max_duration")
+    return Resolved(vars, inputs, max_duration, timeouts, writers, on_agent_cli)
 
 
 def check_supported(program: Program) -> None:

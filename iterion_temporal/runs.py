@@ -22,8 +22,8 @@ from .errors import IterionError
 from .following import PASSING, Follower, patiently
 from .history import Execution, earlier_executions, read_execution
 from .lang.ir import JsonObject
-from .launches import Environment, launch_file, save_environment
-from .launching import bound_input, nonce
+from .launches import Environment, launch_file, load_environment, save_environment
+from .launching import bound_input, nonce, own_environment
 from .resuming import ResumeOptions, changes_for, gate_to_answer, with_files_found
 from .run_info import RunInfo, whole
 from .summary import ENDS, STOPS
@@ -186,6 +186,28 @@ class Run:
         if not answers:
             raise IterionError("there is no answer to give")
         await self.resume(options, answers=answers, gate=gate)
+
+    async def hand_in(self, results: dict[str, JsonObject]) -> dict[str, str]:
+        """Answer handed-back calls, by gate id, and say why each refused one was refused.
+
+        Unlike `answer`, it leaves the run its environment and does not look at the source.
+        """
+        follower = self._follower = Follower(self.connection, self.id)  # `wait` then reads on
+        await follower.look_again()
+        while not follower.is_current:
+            await follower.next_page()
+        execution, refused = follower.execution, {}
+        handed_back = {g["id"] for g in execution.summary.gates if g["kind"] == "hand_back"}
+        store, launch = self.connection.store, Launch.model_validate(execution.launch)
+        saved = load_environment(store, execution.launch_id) if self.connection.local else None
+        secrets = (saved or own_environment(self.id, {})).secrets_of(launch)
+        for gate, reply in results.items():
+            request = {"gate": gate, "answers": secrets.hide(reply)}
+            if gate not in handed_back:
+                refused[gate] = f"task {gate} is not open: it is answered, withdrawn or unknown"
+            elif refusal := await self._request("answer", request, execution):
+                refused[gate] = refusal
+        return refused
 
     async def resume(
         self,

@@ -35,6 +35,8 @@ class Summary(BaseModel):
                 self.retrying.pop(node, None)
                 if (output := data.get("output", data.get("answers"))) is not None:
                     self.outputs[node] = output
+            case "tournament_cancelled":
+                self.outputs[node] = data["output"]
             case "usage_recorded":
                 self.retrying.pop(node, None)
                 for name, amount in data.items():

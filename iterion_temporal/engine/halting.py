@@ -90,6 +90,7 @@ def revive(run: Run) -> None:
             if not outcome.failure and not tag.startswith("?")
         }
         visit.progress.pop("repeats", None)
+        visit.progress.pop("calls", None)
         for talk in visit.talks.values():
             talk.attempts, talk.retry_at, talk.blocked_by, talk.resumed = 0, 0, None, True
             talk.automatic_answers = 0

@@ -112,10 +112,12 @@ class Here:
         tag: str = "",
         given: Json = None,
         inline: int = 0,
+        most: int = 0,
     ) -> Json:
         """Answer in place, unless that would read or make a large value.
 
         `tag` tells apart queries of one visit that have the same source and another `input`.
+        `most` lowers the size of an answer that counts as large.
         """
         tag = f"?{form}:{tag}:{source}"
         scope = self.scope(queries.paths_of(form, source), input)
@@ -131,10 +133,11 @@ class Here:
                     value = evaluate(source, scope, _WORKFLOW_BYTES)
                 else:
                     value = queries.answer(form, source, scope)
-                if fits_inline(value, self.branch.inline):
+                if fits_inline(value, most or self.branch.inline):
                     return value
         work = Evaluate(kind="evaluate", form=form, source=source, scope=scope)
-        return (self.perform(tag, lambda: work, "large value", inline).output or {})["value"]
+        outcome = self.perform(tag, lambda: work, "large value", inline or most)
+        return (outcome.output or {})["value"]
 
     def mapped(
         self, mapping: tuple[tuple[str, str], ...], input: JsonObject, tag: str = ""

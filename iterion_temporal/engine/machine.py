@@ -142,7 +142,10 @@ class Machine(Run):
         if launch:
             relaunch(self, launch, keep=gate)
         self._record(gate, answers)
-        self._go_on(anew=launch is not None)
+        # A host returns dozens of results, and the run need only get going for the last.
+        more = any(other.branch == gate.branch for other in self.state.gates.values())
+        if launch or gate.kind != "hand_back" or not more:
+            self._go_on(anew=launch is not None)
 
     def resume(self, step: Json = None, launch: Launch | None = None) -> None:
         state, gates = self.state, list(self.state.gates.values())

@@ -8,6 +8,7 @@ from ..errors import NodeError
 from ..lang.expressions import expression_paths
 from ..lang.ir import Json, JsonObject
 from ..lang.templates import Path
+from .candidates import find_candidates
 from .evaluate import evaluate
 from .operators import kind_of
 from .render import render_instructions, render_mapping, render_text, template_paths
@@ -92,4 +93,5 @@ _FORMS: dict[str, Callable[[str, JsonObject], Json]] = {
     "count": lambda source, scope: len(_elements(source, scope)),
     "each": _each,
     "items": _items,
+    "candidates": lambda _, scope: find_candidates(*scope["given"]),
 }

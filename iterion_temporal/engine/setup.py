@@ -38,6 +38,8 @@ class Launch(Frozen):
     timeout: float = 0
     sandbox: Literal["", "none", "auto"] = ""
     merge: MergeOptions = MergeOptions()
+    forked_from: str = ""
+    fork_anchor: JsonObject = {}
     start_commit: str = ""  # a fork's worktree starts from this snapshot
     hand_back: bool = False  # a tournament's model calls are made by whoever drives the run
     scheduled: bool = False
@@ -72,6 +74,7 @@ class Setup(Frozen):
     max_duration: float = 0
     timeouts: dict[str, float] = {}  # node -> seconds
     writers: tuple[str, ...] = ()  # the agents that can change the workspace
+    on_agent_cli: tuple[str, ...] = ()  # the tournaments whose every match starts a process
     model_attempts: int = 0  # caps the attempts at one model call; 0 leaves the usual counts
     heartbeat_timeout: float = 5
     steps_per_execution: int = 300

@@ -124,7 +124,8 @@ def _finish(here: Here, output: JsonObject) -> None:
     run.state.nodes_without_effect += 1
     run.release(here.branch)
     if isinstance(node, End):
-        here.emit("node_finished")
+        has_news = node.kind == "done" and output["message"]
+        here.emit("node_finished", **({"output": output} if has_news else {}))
         return _end(here, node, output)
     stamps: JsonObject = {}
     if visit.usage.calls:

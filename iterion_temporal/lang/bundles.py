@@ -40,9 +40,14 @@ def locate(path: Path) -> tuple[Path, Bundle | None]:
 
         folder = extract(path)
         return folder / "main.bot", Bundle(folder, path.stem)
-    if path.suffix.lower() != ".bot":
-        raise Unreadable("expected a .bot file, a .botz archive or a folder with main.bot")
+    if path.suffix.lower() != ".bot" and not is_yaml_form(path.name):
+        raise Unreadable("expected a .bot or .yaml file, a .botz archive or a folder with main.bot")
     return path, bundle_around(path)
+
+
+def is_yaml_form(name: str) -> bool:
+    """A `.bot.yaml` is something else: iterion's own YAML spelling of a bot."""
+    return name.lower().endswith((".yaml", ".yml")) and not name.lower().endswith(".bot.yaml")
 
 
 def bundle_around(main: Path) -> Bundle | None:

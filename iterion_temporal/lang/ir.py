@@ -34,6 +34,7 @@ class Var(Frozen):
     default: Json = None  # as written; None when there is none
     enum: tuple[str, ...] = ()
     matching: str = ""
+    required: bool = False  # a YAML input that is not optional
 
 
 class Preset(Frozen):
@@ -204,6 +205,7 @@ class Tool(BaseNode):
     script: str = ""
     language: Literal["sh", "bash", "python", "node"] = "sh"
     expand_env: bool = True
+    prints_text: bool = False  # a YAML script: its stdout is `result` even if it is a JSON object
     idempotent: bool = False
     parallel_safe: bool = False
     goal: str = ""

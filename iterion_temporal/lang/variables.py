@@ -111,6 +111,9 @@ def resolve_variables(
 
 
 def check_constraints(program: Program, values: JsonObject) -> None:
+    for name, var in program.vars.items():
+        if var.required and name not in values:
+            raise IterionError(f"the input '{name}' is required; give it with --var {name}=…")
     for name, value in values.items():
         var, text = program.vars[name], str(value)
         if var.enum and value not in var.enum:

@@ -52,7 +52,13 @@ def brief_for(here: Here, role: Role = "node", **fields: Json) -> Brief:
 
 
 def talk(
-    here: Here, tag: str, brief: Callable[[], Brief], role: Role = "node", *, pauses: bool = True
+    here: Here,
+    tag: str,
+    brief: Callable[[], Brief],
+    role: Role = "node",
+    *,
+    pauses: bool = True,
+    inline: int = 0,
 ) -> JsonObject:
     """The conversation's output. With `pauses`, a refused key or a spent quota opens a gate."""
     state = here.visit.talks.setdefault(tag, Talk())
@@ -101,7 +107,7 @@ def talk(
         tokens_left=None if tokens_left is None else int(tokens_left),
     )
     labels = [tag * (tag not in ("agent", "route")), turn.label if turn else ""]
-    here.start(tag, work, " ".join(filter(None, labels)))
+    here.start(tag, work, " ".join(filter(None, labels)), inline)
 
 
 def _absorb(here: Here, state: Talk, outcome: Outcome) -> None:
