@@ -30,8 +30,9 @@ chaos: install
 	$(BIN)/python tests/chaos.py --kills 200
 
 bench: install
-	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode -r benchmarks/requirements.txt
-	$(BIN)/python benchmarks/run.py
+	$(BIN)/uv venv --quiet --allow-existing --python .venv .venv/rivals
+	$(BIN)/uv pip install --quiet --python .venv/rivals --compile-bytecode -r benchmarks/requirements.txt
+	PYTHONPATH=tests $(BIN)/python benchmarks/run.py $(ONLY)
 
 pins: install
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \

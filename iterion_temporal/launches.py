@@ -34,7 +34,9 @@ class Environment(Frozen):
                 held[name], mapped[name] = "", launch.inputs.get(found[1])
         secrets = Secrets.of(launch.program, self.variables, held)
         held |= {
-            name: secrets.reveal(text) for name, text in mapped.items() if isinstance(text, str)
+            name: secrets.reveal(text, None)
+            for name, text in mapped.items()
+            if isinstance(text, str)
         }
         return Secrets.of(launch.program, self.variables, held) if mapped else secrets
 

@@ -1,5 +1,6 @@
 """Long runs and large values."""
 
+import hashlib
 import os
 
 from temporal_side import size_of_history
@@ -140,11 +141,8 @@ BIG = """
 def test_20_mb_reach_a_command_a_script_an_expression_and_a_model_whole(bot, models):
     models.load({"@read@": [{"text": "read"}]})
     bot.run(BIG)
-    (blob,) = (
-        path
-        for path in (bot.iterion.store.root / "blobs").iterdir()
-        if path.stat().st_size == 20_000_002
-    )
+    digest = hashlib.sha256(b'"' + b"x" * 20_000_000 + b'"').hexdigest()
+    blob = bot.iterion.store.root / "blobs" / digest
     blob.rename(aside := blob.with_name("aside"))
     assert f"{blob.name} is missing" in bot.resume("--answer", "go=yes")["error"]
     aside.rename(blob)
