@@ -42,6 +42,7 @@ class Execution:
     input: JsonObject = field(default_factory=dict)
     summary: Summary = field(default_factory=Summary)
     events: list[JsonObject] = field(default_factory=list)
+    history: list[HistoryEvent] = field(default_factory=list, repr=False)
     length: int = 0  # history events read
     started_at: float = 0
     claimed: bool = False  # by a worker
@@ -69,6 +70,7 @@ class Execution:
 
     async def read(self, event: HistoryEvent) -> list[JsonObject]:
         """Take in the next event of the history. Returns the run's events that it held."""
+        self.history.append(event)
         self.length, page = event.event_id, None
         match event.event_type:
             case EventType.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED:

@@ -35,14 +35,11 @@ def changes_for(
     withheld, program = dict(earlier.withheld if earlier else {}), None
     path = options.file or Path(launch.file)
     if options.file or (launch.file and path.exists() and not options.as_launched):
-        from .lang.compiler import compile_path, load_program
+        from .lang.compiler import compile_path
 
         if options.force:
-            recipe = Path(launch.recipe) if launch.recipe else None
-            edited = program_of(load_program(path), recipe)[0]
-            check_supported(edited)
-            program, _, more = withhold_secrets(edited, launch.inputs, local=connection.local)
-            withheld |= more
+            edited, more = with_edited_source(launch, path, local=connection.local)
+            program, withheld = edited.program, withheld | more
         elif compile_path(path).source_hash != launch.source_hash:
             raise IterionError(
                 f"{path} has changed since the run started; --force goes on with the new text"
@@ -55,6 +52,18 @@ def changes_for(
         file=os.path.abspath(options.file) if options.file else "",
     )
     return changes, own_environment(execution.run_id, withheld)
+
+
+def with_edited_source(launch: Launch, path: Path, *, local: bool) -> tuple[Launch, dict[str, str]]:
+    """The launch with the bot at `path` as its program, and the secrets taken out of that."""
+    from .lang.compiler import load_program
+
+    bot = load_program(path)
+    edited = program_of(bot, Path(launch.recipe) if launch.recipe else None)[0]
+    check_supported(edited)
+    program, _, withheld = withhold_secrets(edited, launch.inputs, local=local)
+    source = {"program": program, "file": os.path.abspath(bot.file), "source_hash": bot.source_hash}
+    return launch.model_copy(update=source), withheld
 
 
 def gate_to_answer(gates: list[JsonObject], wanted: str) -> JsonObject:

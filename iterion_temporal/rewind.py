@@ -35,16 +35,20 @@ async def replay_execution(
     history: WorkflowHistory,
     converter: DataConverter,
     watch: Callable[[Machine, JsonObject], None] | None = None,
+    begin: Callable[[Machine], None] | None = None,
 ) -> tuple[Machine, Summary] | None:
     """The engine as the history leaves it, or None if no worker ever ran it.
 
-    `watch` sees each event with the state of that moment. A divergence raises NondeterminismError.
+    `begin` sees the engine before it first moves, and `watch` each event with the state of that
+    moment. A divergence raises NondeterminismError.
     """
     seen: list[Any] = []
 
     class Inbound(WorkflowInboundInterceptor):
         async def execute_workflow(self, input: ExecuteWorkflowInput) -> Any:
             seen.append(run := workflow.instance())
+            if begin:
+                begin(run.machine)
             if watch:
                 for event in run.machine.events:
                     watch(run.machine, event)

@@ -28,6 +28,8 @@ class RunInfo:
     inputs: JsonObject
     preset: str
     name: str  # of the recipe or the bundle
+    forked_from: str
+    fork_anchor: JsonObject
     file_path: str
     workflow_hash: str
     work_dir: str
@@ -57,6 +59,8 @@ class RunInfo:
             inputs=whole(launch.get("inputs", {}), connection),
             preset=launch.get("preset", ""),
             name=launch.get("label", ""),
+            forked_from=launch.get("forked_from", ""),
+            fork_anchor=launch.get("fork_anchor", {}),
             file_path=launch.get("file", ""),
             workflow_hash=launch.get("source_hash", ""),
             work_dir=summary.context.get("work_dir") or launch.get("folder", ""),
