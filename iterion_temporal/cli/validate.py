@@ -5,27 +5,41 @@ from typing import Annotated, Any
 
 import typer
 
+from ..lang.bot import Bot
+from ..lang.bound import Bound, most_executions
 from ..lang.compiler import Compilation, compile_path
 from ..lang.diagnostics import Diagnostic
+from ..lang.lints import with_lints
 from .output import emit, titled
+
+# C144 only says that `dsl: 2` would read the file differently, which is no fault in it.
+_NEVER_STRICT = ("C144",)
 
 
 def validate(
     path: Annotated[str, typer.Argument(help="A .bot file, a .botz archive or a bundle's folder.")],
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
 ) -> None:
     """Check a bot and report all of its mistakes. Nothing is run."""
     gc.disable()  # nothing built here is garbage, and searching it would add half to the time
     compilation = compile_path(path)
+    found = with_lints(compilation)
+    bound = most_executions(compilation) if compilation.valid and compilation.bot else None
     gc.freeze()
     gc.enable()
-    report = _report(compilation)
-    emit(report, _text(compilation, report))
-    if not compilation.valid:
+    report = _report(compilation, found, bound)
+    if strict:
+        faults = report.get("refused") or any(d.code not in _NEVER_STRICT for d in found)
+        report["strict_passed"] = not faults
+    emit(report, _text(report, found, bound))
+    if not report.get("strict_passed", compilation.valid):
         raise typer.Exit(1)
 
 
-def _report(compilation: Compilation) -> dict[str, Any]:
-    bot, found = compilation.bot, compilation.diagnostics
+def _report(
+    compilation: Compilation, found: list[Diagnostic], bound: Bound | None
+) -> dict[str, Any]:
+    bot = compilation.bot
     manifest = compilation.bundle and compilation.bundle.manifest
     lists: dict[str, list[str]] = {"parse": [], "compile": [], "bundle": []}
     for diagnostic in found:
@@ -44,10 +58,27 @@ def _report(compilation: Compilation) -> dict[str, Any]:
         **{f"{stage}_diagnostics": lines for stage, lines in lists.items()},
         "diagnostics": [_structured(diagnostic) for diagnostic in found],
         **compilation.unsupported,
+        "max_executions": bound and bound.count,
+        "max_executions_note": bound and bound.note,
+        "to_supply": bot and _to_supply(compilation, bot),
     }
     return {"file": compilation.file, "valid": compilation.valid} | {
         key: value for key, value in details.items() if value
     }
+
+
+def _to_supply(compilation: Compilation, bot: Bot) -> list[str]:
+    """What only a launch can give: vars that are read and have no default, and attachments."""
+    read = {name for site, m in bot.texts.mentions("vars") if site.readers for name in m.path[1:2]}
+    manifest = compilation.bundle and compilation.bundle.manifest
+    return [
+        *(f"var {name}" for name, var in bot.vars.items() if name in read and "default" not in var),
+        *(
+            f"attachment {name}"
+            for name, attachment in bot.attachments.items()
+            if attachment.get("required") and not (manifest and name in manifest.attachments)
+        ),
+    ]
 
 
 def _structured(diagnostic: Diagnostic) -> dict[str, Any]:
@@ -63,19 +94,23 @@ def _structured(diagnostic: Diagnostic) -> dict[str, Any]:
     }
 
 
-def _text(compilation: Compilation, report: dict[str, Any]) -> str:
+def _text(report: dict[str, Any], found: list[Diagnostic], bound: Bound | None) -> str:
     rows = {
         "Workflow": report.get("workflow_name"),
         "Nodes": report.get("node_count"),
         "Edges": report.get("edge_count"),
+        "Executions": bound,
+        "To supply": ", ".join(report.get("to_supply", ())),
         "Bundle": f"{report.get('bundle_name', '')} {report.get('bundle_version', '')}".strip(),
         "Ignored": "; ".join(report.get("ignored", ())),
         "Cannot run": "; ".join(report.get("refused", ())),
     }
-    verdict = "OK" if compilation.valid else "INVALID"
-    if any(found.code == "C006" for found in compilation.diagnostics):
+    verdict = "OK" if report["valid"] else "INVALID"
+    if any(diagnostic.code == "C006" for diagnostic in found):
         verdict += " (no workflow found)"
-    sections = [found.render() for found in compilation.diagnostics]
+    elif report["valid"] and not report.get("strict_passed", True):
+        verdict = "FAILED (valid, but not under --strict)"
+    sections = [diagnostic.render() for diagnostic in found]
     return "\n\n".join(
-        [titled(f"Validate {compilation.file}", rows), *sections, f"result: {verdict}"]
+        [titled(f"Validate {report['file']}", rows), *sections, f"result: {verdict}"]
     )

@@ -59,6 +59,10 @@ class Bot:
     def agents(self) -> list[Item]:
         return self.of_kind("agent", "judge")
 
+    @cached_property
+    def model_callers(self) -> list[Item]:
+        return [*self.agents, *self.routers("llm")]
+
     def routers(self, *modes: str) -> list[Item]:
         return [node for node in self.nodes.values() if router_mode(node) in modes]
 
@@ -74,13 +78,20 @@ class Bot:
         return found
 
     @cached_property
+    def edges_into(self) -> dict[str, list[Edge]]:
+        found: dict[str, list[Edge]] = {name: [] for name in (*self.nodes, *TERMINALS)}
+        for edge in self.edges:
+            found.setdefault(edge.target.data, []).append(edge)
+        return found
+
+    @cached_property
     def reach(self) -> Reach:
-        return Reach(self.edges)
+        return Reach(self.edges, self.workflow.get("entry"))
 
     @cached_property
     def forward_reach(self) -> Reach:
         """Along edges that belong to no loop."""
-        return Reach([edge for edge in self.edges if not edge.loop])
+        return Reach([edge for edge in self.edges if not edge.loop], self.workflow.get("entry"))
 
     @cached_property
     def texts(self) -> Texts:
@@ -183,6 +194,36 @@ class Bot:
         """The text that a property such as `user:` names or holds."""
         assert setting.value
         return self.inline_prompts.get(setting.value) or self.prompts.get(setting.data)
+
+    def input_keys(self, name: str, by: Edge | None = None) -> set[str] | None:
+        """The keys that a node's input can have, on arriving `by` one edge or any, if known."""
+        arriving, keys = [by] if by else self.edges_into[name], set[str]()
+        for edge in self.edges_into[name] if self.main.profile == 1 else arriving:
+            keys.update(entry.name for entry in edge.mapping)
+        for edge in arriving:
+            source = self.nodes.get(edge.source.data)
+            if source and not edge.mapping and router_mode(source) not in ("", "llm"):
+                feeding = self.edges_into[source.name]
+                relays = router_mode(source) in ("condition", "fan_out_each")
+                if relays or any(router_mode(self.nodes.get(e.source.data)) for e in feeding):
+                    return None
+                keys.update(entry.name for before in feeding for entry in before.mapping)
+                keys.update(self.vars if source.name == self.workflow.get("entry") else ())
+        return keys | self.vars.keys() if name == self.workflow.get("entry") else keys
+
+    def active_servers(self, node: Item) -> tuple[str, ...]:
+        shared, own = self.workflow["mcp"], node["mcp"]
+        active = list(self.project_servers) if shared.get("autoload_project", True) else []
+        active = _adjusted(_adjusted(active, shared) if own.get("inherit", True) else [], own)
+        known = (
+            name for name in active if name in self.mcp_servers or name in self.project_servers
+        )
+        return tuple(dict.fromkeys(known))
+
+
+def _adjusted(active: list[str], settings: Item) -> list[str]:
+    disabled = set(settings.get("disable", ()))
+    return [name for name in (*active, *settings.get("servers", ())) if name not in disabled]
 
 
 def router_mode(node: Item | None) -> str:

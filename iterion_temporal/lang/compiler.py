@@ -4,6 +4,7 @@ Building the program takes as long as all the checks, so it waits until someone 
 """
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import BadInput, IterionError
 from .bot import Bot
-from .bundles import Bundle, bundle_around, locate, read_bundle
+from .bundles import Bundle, bundle_around, is_yaml_form, locate, read_bundle
 from .checks import check, check_subbot
 from .diagnostics import Diagnostic, error, in_order, quoted
 from .loader import Loader
@@ -95,19 +96,27 @@ def compile_path(path: str | Path) -> Compilation:
     try:
         main, bundle = locate(Path(path))
         name = str(path) if main == Path(path) else str(main)
-        return _compile(name, read_bytes(main), main, bundle)
+        return _compile(name, read_bytes(main), main, bundle, {})
     except Unreadable as reason:
         raise IterionError(f"cannot use {path}: {reason}") from None
 
 
-def compile_source(text: str, path: str | Path | None = None) -> Compilation:
-    """Compile text that may not be saved. What it imports or includes is found from `path`."""
+def compile_source(
+    text: str, path: str | Path | None = None, fragments: Mapping[Path, str] | None = None
+) -> Compilation:
+    """Compile text that may not be saved. What it imports or includes is found from `path`.
+
+    `fragments` are an editor's texts of imported files, read in place of what is on disk.
+    """
     main, data = Path(path) if path else None, text.encode(errors="replace")
-    return _compile(str(path or "<source>"), data, main, bundle_around(main) if main else None)
+    bundle = bundle_around(main) if main else None
+    return _compile(str(path or "<source>"), data, main, bundle, fragments or {})
 
 
-def _compile(name: str, data: bytes, path: Path | None, bundle: Bundle | None) -> Compilation:
-    family = _Family(path)
+def _compile(
+    name: str, data: bytes, path: Path | None, bundle: Bundle | None, fragments: Mapping[Path, str]
+) -> Compilation:
+    family = _Family(path, fragments)
     root = family.add(name, data, path, bundle)
     for member in family.members:  # grows as sub-bots are found
         nodes = member.bot.of_kind("subbot") if member.bot else []
@@ -121,7 +130,8 @@ def _compile(name: str, data: bytes, path: Path | None, bundle: Bundle | None) -
 class _Family:
     """A bot and the bots that it reaches through `subbot` nodes, each compiled once."""
 
-    def __init__(self, root: Path | None) -> None:
+    def __init__(self, root: Path | None, fragments: Mapping[Path, str]) -> None:
+        self.fragments = fragments
         self.folder = root and root.parent.resolve()
         self.diagnostics: list[Diagnostic] = []
         self.fingerprint = Fingerprint()
@@ -136,12 +146,18 @@ class _Family:
         if len(data) > MAX_FILE_BYTES:
             message = f"the file is larger than {MAX_FILE_BYTES >> 20} MiB"
             self.diagnostics.append(error("E001", Span(Source(name, ""), 0, 0), message))
+        elif is_yaml_form(name):
+            from .yaml_form import read_workflow
+
+            found: list[Diagnostic] = []
+            member.bot = read_workflow(self.fingerprint.add(Source.of(name, data, path)), found)
+            self.diagnostics += found
         else:
             self.analyse(member, self.fingerprint.add(Source.of(name, data, path)))
         return member
 
     def analyse(self, member: Compilation, main: Source) -> None:
-        loader = Loader([], self.fingerprint)
+        loader = Loader([], self.fingerprint, self.fragments)
         member.files = loader.files(main)
         if member.bundle:
             read_bundle(member.bundle, loader)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from .diagnostics import Diagnostic, error, quoted
@@ -16,7 +17,10 @@ _INCLUDE = re.compile(r'\{\{\s*include\s+"([^"\n]*)"\s*\}\}')
 
 
 class Loader:
-    def __init__(self, diagnostics: list[Diagnostic], fingerprint: Fingerprint) -> None:
+    def __init__(
+        self, diagnostics: list[Diagnostic], fingerprint: Fingerprint, unsaved: Mapping[Path, str]
+    ) -> None:
+        self.unsaved = unsaved
         self.diagnostics = diagnostics
         self.fingerprint = fingerprint
         self.complete = True  # false once an import has failed
@@ -34,9 +38,7 @@ class Loader:
                 try:
                     path = _fragment(written, main, chain)
                     if path not in found:
-                        found[path] = parse(
-                            self.fingerprint.add(read_source(path)), self.diagnostics
-                        )
+                        found[path] = parse(self._fragment_source(path), self.diagnostics)
                         follow(found[path], (*chain, path))
                 except (_Refused, Unreadable) as reason:
                     code = reason.code if isinstance(reason, _Refused) else "E046"
@@ -46,6 +48,11 @@ class Loader:
 
         follow(found[main.path], ())
         return list(found.values())
+
+    def _fragment_source(self, path: Path) -> Source:
+        if path in self.unsaved:
+            return Source.of(str(path), self.unsaved[path].encode(errors="replace"), path)
+        return self.fingerprint.add(read_source(path))
 
     def read(self, path: Path, limit: int = MAX_FILE_BYTES) -> Source:
         """A prompt, a preset or an included text. It follows the main file's profile."""

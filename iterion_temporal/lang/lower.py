@@ -213,7 +213,7 @@ class _Nodes:
             tool_policy=node.get("tool_policy") or None,
             permissions=ir.Permissions(mode=inherited("permission") or "", **rules),
             sandbox=_sandbox(node),
-            mcp_servers=_active_servers(self.bot, node),
+            mcp_servers=self.bot.active_servers(node),
             compaction_threshold=inherited("threshold", "compaction"),
             compaction_preserve_recent=inherited("preserve_recent", "compaction"),
             memory=_build(ir.Memory, memory, visibility=visibility)
@@ -258,16 +258,3 @@ def _tool(node: Item, common: dict[str, Any]) -> ir.Tool:
         sandbox=_sandbox(node),
         **common,
     )
-
-
-def _active_servers(bot: Bot, node: Item) -> tuple[str, ...]:
-    shared, own = bot.workflow["mcp"], node["mcp"]
-    active = list(bot.project_servers) if shared.get("autoload_project", True) else []
-    active = _adjusted(active, shared) if own.get("inherit", True) else []
-    known = (n for n in _adjusted(active, own) if n in bot.mcp_servers or n in bot.project_servers)
-    return tuple(dict.fromkeys(known))
-
-
-def _adjusted(active: list[str], settings: Item) -> list[str]:
-    disabled = set(settings.get("disable", ()))
-    return [name for name in (*active, *settings.get("servers", ())) if name not in disabled]

@@ -5,6 +5,8 @@ from dataclasses import replace
 from .forms import Body, Property, block, choice, table
 
 P = Property
+BACKENDS = ("claw", "claude_code", "codex")
+PROVIDERS = ("anthropic", "openai", "foundry")
 EFFORTS = ("none", "low", "medium", "high", "xhigh", "max", "ultracode")
 LANGUAGES = {
     "sh": "sh", "bash": "bash", "py": "python", "python": "python", "python3": "python",
@@ -71,7 +73,7 @@ _MEMORY = {
 }
 _MODEL = {
     "model": P("string", "The model, as `provider/model-id`."),
-    "backend": P("string", "What runs the model.", ("claw", "claude_code", "codex")),
+    "backend": P("string", "What runs the model.", BACKENDS),
 }
 _PROVIDER = {"provider": P("string", "A comma-separated chain of `hint` or `hint:model`.")}
 _ROUTE = {
@@ -186,7 +188,7 @@ _ROUTER = {
 _HUMAN = {
     **_TYPED, **_ASKING, **_SYSTEM, **_TIMEOUT,
     "instructions": P("prompt", "What the person is asked to do.", refers="prompt"),
-    "min_answers": P("int", "Accepted; it has no effect."),
+    "min_answers": P("int", "The fewest fields that an answer must give."),
     "model": _MODEL["model"],
     "review_url": P("template", "Where the reviewer can see the work."),
     "posture": replace(

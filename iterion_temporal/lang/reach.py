@@ -1,7 +1,7 @@
 """Which nodes lead to which, found without recursion so that no chain is too long."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 from .syntax import Edge
 
@@ -18,44 +18,64 @@ def flood(start: str, neighbours: Mapping[str, list[str]], seen: set[str]) -> li
     return found
 
 
-def depth_first(edges: list[Edge], first: Iterable[str] = ()) -> tuple[list[str], list[Edge]]:
-    """The nodes in the order in which the search leaves them, and the edges that close a cycle."""
-    leaving: dict[str, list[Edge]] = defaultdict(list)
-    for edge in edges:
-        leaving[edge.source.data].append(edge)
+def depth_first(
+    roots: Iterable[str], successors: Mapping[str, list[str]]
+) -> tuple[list[str], list[tuple[str, str]]]:
+    """The nodes in the order in which the search leaves them, and the steps that close a cycle."""
     finished: dict[str, None] = {}
     closing = []
-    for root in [*first, *leaving]:
-        path: dict[str, Iterator[Edge]] = {} if root in finished else {root: iter(leaving[root])}
+    for root in roots:
+        if root in finished:
+            continue
+        path, on_path = [(root, iter(successors.get(root, ())))], {root}
         while path:
-            step = next(path[next(reversed(path))], None)
-            if step is None:
-                finished[path.popitem()[0]] = None
-            elif (target := step.target.data) in path:
-                closing.append(step)
-            elif target not in finished:
-                path[target] = iter(leaving[target])
+            node, steps = path[-1]
+            for target in steps:
+                if target in on_path:
+                    closing.append((node, target))
+                elif target not in finished:
+                    path.append((target, iter(successors.get(target, ()))))
+                    on_path.add(target)
+                    break
+            else:
+                finished[path.pop()[0]] = None
+                on_path.remove(node)
     return list(finished), closing
 
 
-class Reach:
-    """Nodes that lead to one another form a component; each keeps a bit for those before it."""
+class Links:
+    """The steps of a graph, from either end."""
 
-    def __init__(self, edges: list[Edge]) -> None:
+    def __init__(self, steps: Iterable[tuple[str, str]], nodes: Iterable[str] = ()) -> None:
         self.successors: dict[str, list[str]] = defaultdict(list)
         self.predecessors: dict[str, list[str]] = defaultdict(list)
-        for edge in edges:
-            self.successors[edge.source.data].append(edge.target.data)
-            self.predecessors[edge.target.data].append(edge.source.data)
+        for source, target in steps:
+            self.successors[source].append(target)
+            self.predecessors[target].append(source)
+        self.finished, self.closing = depth_first([*nodes, *self.successors], self.successors)
+
+    def components(self) -> list[list[str]]:
+        """Groups of nodes that lead to one another. No group leads to an earlier one."""
+        if not self.closing:
+            return [[node] for node in reversed(self.finished)]
+        seen: set[str] = set()
+        return [flood(n, self.predecessors, seen) for n in reversed(self.finished) if n not in seen]
+
+
+class Reach(Links):
+    """Each component keeps a bit for those before it. The search for cycles starts at `entry`."""
+
+    def __init__(self, edges: list[Edge], entry: str) -> None:
+        super().__init__(((edge.source.data, edge.target.data) for edge in edges), [entry])
+        closing = set(self.closing)
+        self.closing_edges = [e for e in edges if (e.source.data, e.target.data) in closing]
         self.component: dict[str, int] = {}  # earlier components have lower numbers
         self._before: list[int] = []
-        seen: set[str] = set()
-        for node in reversed(depth_first(edges)[0]):
-            if members := flood(node, self.predecessors, seen):
-                self.component.update(dict.fromkeys(members, len(self._before)))
-                self._before.append(0)
-                for other in {self.component[p] for m in members for p in self.predecessors[m]}:
-                    self._before[-1] |= self._before[other] | 1 << other
+        for members in self.components():
+            self.component.update(dict.fromkeys(members, len(self._before)))
+            self._before.append(0)
+            for other in {self.component[p] for m in members for p in self.predecessors[m]}:
+                self._before[-1] |= self._before[other] | 1 << other
 
     def leads(self, source: str, target: str) -> bool:
         """Whether a path of at least one edge goes from `source` to `target`."""

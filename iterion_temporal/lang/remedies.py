@@ -25,7 +25,7 @@ _SHARED = {
     "C118 C123 C260": "keep one of them",
     "C119": 'add source: "other/main.bot"',
     "C120": "only a list or an object can",
-    "C122 C191 C197 C241": 'write a duration such as "90s", "10m" or "1h30m"',
+    "C122 C191 C197 C241 L018": 'write a duration such as "90s", "10m" or "1h30m"',
     "C125 C160": "remove the constraint, or make the var a string",
     "C126 C161 C165 C182": "change the value or the constraint",
     "C138": "correct the call",
@@ -52,6 +52,9 @@ _SHARED = {
     "E045 E046": 'the main file imports "lib/name.bot", and a fragment its sibling as "name.bot"',
     "E047": "remove one import; every file of a bot sees all of its names",
     "E057": "shorten it",
+    "L007": "correct the name",
+    "L010": "give it values of the kinds that it takes",
+    "L015": "remove it, or name a built-in tool or one of an MCP server",
     "T003": "add or remove candidates",
     "T004": "write a number in that range",
 }

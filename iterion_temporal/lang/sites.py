@@ -44,6 +44,7 @@ class Site:
     edge: Edge | None = None
     mentions: list[Mention] = field(default_factory=list)
     expression: Expression | None = None
+    parts: tuple[Expression, ...] = ()  # the expression and all that it holds
 
 
 class Texts:
@@ -63,12 +64,18 @@ class Texts:
         for edge in bot.edges:
             self._edge(edge, defines_loop=bool(edge.loop and bot.loops[edge.loop.data] is edge))
         self._by_root: dict[str, list[tuple[Site, Mention]]] = {root: [] for root in NAMESPACES}
+        self._by_text: dict[Value | None, Site] = {}
         for site in (*self.templates, *self.expressions):
+            self._by_text[site.text] = site
             for mention in site.mentions:
                 self._by_root[mention.path[0]].append((site, mention))
 
     def mentions(self, *roots: str) -> Iterator[tuple[Site, Mention]]:
         return (found for root in roots for found in self._by_root[root])
+
+    def site_of(self, entry: Item) -> Site:
+        """Of a well-formed entry of a mapping or an `expr` block."""
+        return self._by_text[entry.value]
 
     def _node(self, node: Item, reviews: bool) -> None:
         reader = [node.name]
@@ -138,7 +145,8 @@ class Texts:
             self.faults.append(_malformed(code, text, fault).lenient(site.role == "cap"))
             self.unparsed.add(text)
             return
-        for item in walk(site.expression):
+        site.parts = tuple(walk(site.expression))
+        for item in site.parts:
             if isinstance(item, Lookup):
                 written = item.path[item.bare :]
                 # These are no roots here, but they are checked as what their author means.

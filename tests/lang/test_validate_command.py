@@ -41,3 +41,24 @@ def test_valid_bot_is_checked_without_the_slow_imports():
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"temporalio", "iterion_temporal.lang.ir", "rich", "yaml", "re2"}
+
+
+def test_lints_are_warnings_unless_strict():
+    name = "ok_cycle_touching_a_loop_node.bot"
+    assert validate(name).returncode == 0
+    result = validate(name, "--strict", "--json")
+    report = json.loads(result.stdout)
+    assert (result.returncode, report["valid"], report["strict_passed"]) == (1, True, False)
+    assert "L005" in [found["code"] for found in report["diagnostics"]]
+    assert report["max_executions_note"].startswith("unbounded")
+
+
+def test_a_file_of_the_older_profile_passes_strict(tmp_path):
+    (tmp_path / "old.bot").write_text(
+        "vars:\n  who: string\ntool a:\n  command: \"printf '%s\\n' {{vars.who}}\"\n"
+        "workflow w:\n  entry: a\n  a -> a as again(2)\n  a -> done"
+    )
+    result = validate(tmp_path / "old.bot", "--strict")
+    assert result.returncode == 0
+    for said in ("[C144]", "Executions: at most 3", "To supply:  var who"):
+        assert said in result.stdout

@@ -3,17 +3,12 @@
 from ..bot import Bot
 from ..cursors import positions, select
 from ..diagnostics import Findings, error, one_of, quoted, warning
-from ..node_grammar import EFFORTS, FAILURE_CLASSES, VISIBILITIES
+from ..node_grammar import BACKENDS, EFFORTS, FAILURE_CLASSES, VISIBILITIES
 from ..syntax import Item
 from ..values import outside
 
 _HINTS = ("anthropic", "zai", "openai", "auto")
 _INHERITING = ("inherit", "inherit_if_available", "fork")
-_BACKENDS = ("claw", "claude_code", "codex")
-
-
-def _callers(bot: Bot) -> list[Item]:
-    return [*bot.agents, *bot.routers("llm")]
 
 
 def prompts(bot: Bot) -> Findings:
@@ -24,7 +19,7 @@ def prompts(bot: Bot) -> Findings:
 
 
 def models(bot: Bot) -> Findings:
-    for node in _callers(bot):
+    for node in bot.model_callers:
         by_default = node.kind != "router" and bot.workflow.get("default_backend")
         if not (node.get("model") or node.get("backend") or by_default or node.broken):
             message = f"{node.label} has no 'model' or 'backend', so the run will choose them"
@@ -35,7 +30,7 @@ def models(bot: Bot) -> Findings:
 
 
 def efforts(bot: Bot) -> Findings:
-    for node in _callers(bot):
+    for node in bot.model_callers:
         effort, model = node["reasoning_effort"], node.get("model").lower()
         if effort.value and effort.data not in (*EFFORTS, "") and "$" not in effort.data:
             yield outside("C027", effort, effort.value)
@@ -46,7 +41,7 @@ def efforts(bot: Bot) -> Findings:
 
 
 def providers(bot: Bot) -> Findings:
-    for node in _callers(bot):
+    for node in bot.model_callers:
         chain, where = node.get("provider"), node["provider"].span
         if "${" in chain or "{{" in chain:
             continue
@@ -147,7 +142,7 @@ def _route_fault(bot: Bot, node: Item, route: Item) -> tuple[str, str] | None:
         return ("C173", "skips, so it must come last and name no model") if misplaced else None
     if not targeted:
         return "C173", "needs a 'model', a 'backend', a 'provider' or 'action: skip'"
-    if own not in _BACKENDS or backend not in _BACKENDS or backend == own:
+    if own not in BACKENDS or backend not in BACKENDS or backend == own:
         return None
     if not route.get("model"):
         return "C173", "changes the backend, so it needs a 'model'"

@@ -7,7 +7,7 @@ from ..diagnostics import Findings, error, quoted, warning
 from ..syntax import Edge
 
 
-def _choices(bot: Bot) -> Iterator[tuple[str, list[Edge]]]:
+def choices(bot: Bot) -> Iterator[tuple[str, list[Edge]]]:
     """The nodes that choose an edge by its condition, with their edges."""
     for name, edges in bot.edges_from.items():
         node = bot.nodes.get(name)
@@ -16,7 +16,7 @@ def _choices(bot: Bot) -> Iterator[tuple[str, list[Edge]]]:
             yield name, edges
 
 
-def _guard(edge: Edge) -> tuple[str, str, bool] | None:
+def guard_of(edge: Edge) -> tuple[str, str, bool] | None:
     return (edge.when.kind, edge.when.data, edge.negated) if edge.when else None
 
 
@@ -26,13 +26,13 @@ def _conditional(bot: Bot, edge: Edge) -> bool:
     return bool(edge.when) and not dropped
 
 
-def _exhaustive(edges: list[Edge]) -> bool:
-    guards = set(map(_guard, edges))
+def exhaustive(edges: list[Edge]) -> bool:
+    guards = set(map(guard_of, edges))
     return any(not guard or (guard[2] and (*guard[:2], False) in guards) for guard in guards)
 
 
 def default_edges(bot: Bot) -> Findings:
-    for name, edges in _choices(bot):
+    for name, edges in choices(bot):
         plain = [e for e in edges if not (_conditional(bot, e) or e.loop or e.otherwise)]
         for edge in plain[1:]:
             hint = "add a 'when', or start parallel branches from a fan_out_all router"
@@ -56,13 +56,13 @@ def else_edges(bot: Bot) -> Findings:
 
 def repeated_conditions(bot: Bot) -> Findings:
     """An exit may repeat the condition of a loop edge above it: it is taken once that is spent."""
-    for name, edges in _choices(bot):
+    for name, edges in choices(bot):
         earlier: dict[object, Edge] = {}
         for edge in edges:
             if not (edge.when and _conditional(bot, edge)):
                 continue
-            twin, target = earlier.get(_guard(edge)), edge.target.data
-            earlier[_guard(edge)] = edge
+            twin, target = earlier.get(guard_of(edge)), edge.target.data
+            earlier[guard_of(edge)] = edge
             if twin and (not twin.loop or edge.loop or bot.forward_reach.leads(target, name)):
                 message = f"this edge is never taken: the one at {twin.span} has the same condition"
                 yield error("C011", edge.when.span, message, "change or remove one of them")
@@ -71,8 +71,8 @@ def repeated_conditions(bot: Bot) -> Findings:
 def missing_fallbacks(bot: Bot) -> Findings:
     if bot.lost_edges:
         return
-    for name, edges in _choices(bot):
-        if all(_conditional(bot, edge) for edge in edges) and not _exhaustive(edges):
+    for name, edges in choices(bot):
+        if all(_conditional(bot, edge) for edge in edges) and not exhaustive(edges):
             hint = f"add an edge with no condition, such as '{name} -> fail'"
             message = f"'{name}' has nowhere to go when none of its conditions holds"
             yield error("C012", edges[-1].span, message, hint)
@@ -81,12 +81,12 @@ def missing_fallbacks(bot: Bot) -> Findings:
 def loop_exits(bot: Bot) -> Findings:
     if bot.lost_edges:
         return
-    for name, edges in _choices(bot):
+    for name, edges in choices(bot):
         exits = [edge for edge in edges if not edge.loop]
-        if _exhaustive(exits) or any(edge.expression for edge in exits):
+        if exhaustive(exits) or any(edge.expression for edge in exits):
             continue
-        guards = set(map(_guard, exits))
-        for edge in [e for e in edges if e.loop and _guard(e) not in guards][-1:]:
+        guards = set(map(guard_of, exits))
+        for edge in [e for e in edges if e.loop and guard_of(e) not in guards][-1:]:
             message = f"the run fails at '{name}' once this loop is spent"
             hint = f"say where it should go: add an edge such as '{name} -> fail'"
             yield warning("C145", (edge.loop or edge.source).span, message, hint)

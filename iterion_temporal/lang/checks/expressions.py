@@ -12,73 +12,18 @@ from ..expressions import (
     Expression,
     Lookup,
     Operation,
-    walk,
 )
+from ..inference import LIST_RESULTS, NUMBERS, declaration_of, outcomes, parts_of, place_of, type_of
 from ..sites import Site
-from ..source import Span
 from ..syntax import Item
-from ..templates import Path
 
-_NUMBERS = ("int", "float")
-_CONSTANTS = {bool: "bool", int: "int", float: "float", str: "string"}
-_RESULTS = {
-    "!": "bool", "contains": "bool", "length": "int", "join": "string", "floor": "int",
-    "round": "int",
-}  # fmt: skip
-_LISTS = ("list", "concat", "unique", "tail", "map", "filter", "sort", "keys", "values", "slice")
 _OLD_FUNCTIONS = ("length", "concat", "unique", "contains", "join", "tail", "if")
 
 
-def _parts(bot: Bot) -> Iterator[tuple[Site, Expression]]:
-    for site in bot.texts.expressions:
-        for part in walk(site.expression) if site.expression else ():
-            yield site, part
-
-
-def _declaration(bot: Bot, site: Site, path: Path) -> Item | None:
-    """The var or the schema's field that a path reads."""
-    if len(path) < 2:
-        return None
-    if path[0] == "vars":
-        return bot.vars.get(path[1]) if len(path) == 2 else None
-    if path[0] == "outputs":
-        name, fields = bot.split_output(path)
-        schema = bot.schema(bot.nodes.get(name), "output")
-    else:
-        side, fields = "output" if site.edge else "input", path[1:] if path[0] == "input" else ()
-        schema = bot.schema(bot.nodes.get(site.readers[0]), side)
-    return bot.field(schema, fields[0]) if fields and not fields[0].startswith("_") else None
-
-
-def _type(bot: Bot, site: Site, expression: Expression | None) -> str:
-    """Empty if it is not known."""
-    match expression:
-        case Constant(value):
-            return _CONSTANTS[type(value)]
-        case Lookup(path):
-            declared = _declaration(bot, site, path)
-            return declared.data if declared and declared.data not in ("json", "file", None) else ""
-        case Operation((operator, *_)) if operator in (*COMPARISONS, "&&", "||"):
-            return "bool"
-        case Call("-", (operand,)):
-            return inner if (inner := _type(bot, site, operand)) in _NUMBERS else ""
-        case Call(function):
-            return _RESULTS.get(function, "")
-    return ""
-
-
 def _comparisons(bot: Bot) -> Iterator[tuple[Site, str, Expression, Expression]]:
-    for site, part in _parts(bot):
+    for site, part in parts_of(bot):
         if isinstance(part, Operation) and part.operators[0] in COMPARISONS:
             yield site, part.operators[0], part.operands[0], part.operands[1]
-
-
-def _place(site: Site, *parts: Expression) -> Span:
-    """Of the first path among these parts, since only paths know their place."""
-    for part in parts:
-        if isinstance(part, Lookup):
-            return site.text.place(part.offset, len(".".join(part.path[part.bare :])))
-    return site.text.span
 
 
 def enum_literals(bot: Bot) -> Findings:
@@ -86,35 +31,37 @@ def enum_literals(bot: Bot) -> Findings:
         path, literal = (left, right) if isinstance(left, Lookup) else (right, left)
         if not (operator in ("==", "!=") and isinstance(path, Lookup)):
             continue
-        declared = _declaration(bot, site, path.path)
+        declared = declaration_of(bot, site, path.path)
         allowed = declared.get("enum") if declared else ()
         text = literal.value if isinstance(literal, Constant) else None
         if allowed and isinstance(text, str) and text not in allowed:
             code = "C103" if site.text.span.source.profile == 1 else "C121"
             message = f"{quoted(path.path[-1])} can never be {quoted(text)}"
             found = error(
-                code, _place(site, path), message, f"it is {one_of(map(quoted, allowed))}"
+                code, place_of(site, path), message, f"it is {one_of(map(quoted, allowed))}"
             )
             yield found.suggesting(text, allowed).lenient(site.role == "cap")
 
 
 def compared_types(bot: Bot) -> Findings:
     for site, operator, left, right in _comparisons(bot):
-        one, other = types = _type(bot, site, left), _type(bot, site, right)
-        if one and other and one != other and not (one in _NUMBERS and other in _NUMBERS):
+        one, other = types = type_of(bot, site, left), type_of(bot, site, right)
+        if one and other and one != other and not (one in NUMBERS and other in NUMBERS):
             message = f"'{operator}' compares values of the types {one} and {other}"
-            yield warning("C107", _place(site, left, right), message, "give both sides one type")
-        built = [isinstance(p, Call) and p.function in (*_LISTS, "object") for p in (left, right)]
+            yield warning("C107", place_of(site, left, right), message, "give both sides one type")
+        built = [
+            isinstance(p, Call) and p.function in (*LIST_RESULTS, "object") for p in (left, right)
+        ]
         if all(is_built or kind == "string[]" for is_built, kind in zip(built, types, strict=True)):
             message = "two lists or objects are never equal"
-            yield warning("C306", _place(site, left, right), message, "compare their join(…)")
+            yield warning("C306", place_of(site, left, right), message, "compare their join(…)")
 
 
 def conditions(bot: Bot) -> Findings:
     for site in bot.texts.expressions:
         if site.role != "when":
             continue
-        if isinstance(site.expression, Lookup) and _type(bot, site, site.expression) in _NUMBERS:
+        if isinstance(site.expression, Lookup) and type_of(bot, site, site.expression) in NUMBERS:
             message = "this number counts as true whenever it is not zero"
             yield warning("C108", site.text.span, message, "compare it, such as with '> 0'")
         schema = bot.schema(bot.nodes.get(site.readers[0]), "output")
@@ -126,7 +73,7 @@ def conditions(bot: Bot) -> Findings:
 
 
 def calls(bot: Bot) -> Findings:
-    for site, part in _parts(bot):
+    for site, part in parts_of(bot):
         if not isinstance(part, Call):
             continue
         name, count = part.function, len(part.arguments)
@@ -136,27 +83,16 @@ def calls(bot: Bot) -> Findings:
             where = site.text.place(site.text.data.find(name), len(name))
             wrong = error("C138", where, f"{name}() takes {wanted}, not {count}")
             yield wrong.lenient(name in _OLD_FUNCTIONS)
-        if name == "[]" and (kind := _type(bot, site, part.arguments[0])) not in ("", "string[]"):
+        if name == "[]" and (kind := type_of(bot, site, part.arguments[0])) not in ("", "string[]"):
             message = f"a value of type {kind} cannot be indexed"
-            yield warning("C120", _place(site, part.arguments[0]), message)
-
-
-def _outcomes(expression: Expression | None) -> Iterator[Expression | None]:
-    """The expression, or the branches of its `if` calls."""
-    pending = [expression]
-    while pending:
-        match part := pending.pop():
-            case Call("if", (_, *branches)):
-                pending += branches
-            case _:
-                yield part
+            yield warning("C120", place_of(site, part.arguments[0]), message)
 
 
 def computed_fields(bot: Bot) -> Findings:
     for site in bot.texts.expressions:
         schema = bot.schema(bot.nodes.get(site.readers[0]), "output")
         field = bot.field(schema, site.key) if site.role == "expr" else None
-        for outcome in _outcomes(site.expression) if field else ():
+        for outcome in outcomes(site.expression) if field else ():
             if field and (fault := _misfit(bot, site, outcome, field)):
                 yield warning(fault[0], site.text.span, f"{quoted(field.name)} {fault[1]}")
 
@@ -166,13 +102,13 @@ def _misfit(bot: Bot, site: Site, value: Expression | None, field: Item) -> tupl
         case Constant(str(text)) if text not in (field.get("enum") or (text,)):
             return "C183", f"has an enum without {quoted(text)}"
         case Operation(operators, operands) if "/" in operators and field.data == "int":
-            if any(_type(bot, site, operand) == "float" for operand in operands):
+            if any(type_of(bot, site, operand) == "float" for operand in operands):
                 return (
                     "C146",
                     "is an int, and this division may not be whole; use floor()",
                 )
         case Call("list", elements) if field.data == "string[]":
-            if any(_type(bot, site, element) not in ("", "string") for element in elements):
+            if any(type_of(bot, site, element) not in ("", "string") for element in elements):
                 return "C307", "is a string[], and this list holds something else"
     return None
 

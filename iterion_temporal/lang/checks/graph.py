@@ -5,7 +5,7 @@ from dataclasses import replace
 from ..bot import Bot, router_mode
 from ..diagnostics import Findings, error, newer, quoted, warning
 from ..grammar import CLAUSES
-from ..reach import depth_first, flood
+from ..reach import flood
 from ..syntax import Edge, Item
 from ..values import outside
 
@@ -43,7 +43,7 @@ def unreachable_nodes(bot: Bot) -> Findings:
 def undeclared_cycles(bot: Bot) -> Findings:
     if bot.lost_edges:
         return
-    for edge in depth_first(bot.edges, [bot.workflow.get("entry")])[1]:
+    for edge in bot.reach.closing_edges:
         if bot.loop_nodes.isdisjoint((edge.source.data, edge.target.data)):
             hint = "say how often it may be taken: add 'as again(3)'"
             yield error("C019", edge.span, f"{edge.label} closes a cycle with no limit", hint)

@@ -8,11 +8,12 @@ from ..diagnostics import Findings, error, one_of, quoted, warning
 from ..sites import TOOL_BODIES, Mention, Site
 from ..syntax import Item
 
-_UNCHECKED = ("when", "cap", "postcondition", "review_url", "fallback")
+UNCHECKED = ("when", "cap", "postcondition", "review_url", "fallback")
 _AFTER_THE_NODE = ("with", "each", "sized_by")
-_ATTACHMENT_MEMBERS = ("path", "url", "mime", "size", "sha256")
-_EACH_MEMBERS = ("item", "index", "count", "first", "last", "empty")
-_RUN_MEMBERS = (
+ATTACHMENT_MEMBERS = ("path", "url", "mime", "size", "sha256")
+LOOP_MEMBERS = ("iteration", "max", "previous_output")
+EACH_MEMBERS = ("item", "index", "count", "first", "last", "empty")
+RUN_MEMBERS = (
     "id", "url", "elapsed_seconds", "cost_usd", "tokens", "iterations", "max_duration_seconds",
     "max_cost_usd", "max_tokens", "max_iterations", "tree_noise",
 )  # fmt: skip
@@ -21,7 +22,7 @@ _RUN_MEMBERS = (
 def _checked(bot: Bot, root: str) -> Iterator[tuple[Site, Mention]]:
     """iterion 0.20 accepts any reference in some places, and in a prompt that no node uses."""
     for site, mention in bot.texts.mentions(root):
-        if site.readers and site.role not in _UNCHECKED and len(mention.path) > 1:
+        if site.readers and site.role not in UNCHECKED and len(mention.path) > 1:
             yield site, mention
 
 
@@ -137,9 +138,9 @@ def attachments(bot: Bot) -> Findings:
     for _, mention in _checked(bot, "attachments"):
         name, *members = mention.path[1:]
         yield from bot.unknown("C053", "attachment", name, mention.span, bot.attachments)
-        if name in bot.attachments and members and members[0] not in _ATTACHMENT_MEMBERS:
+        if name in bot.attachments and members and members[0] not in ATTACHMENT_MEMBERS:
             message = f"an attachment has no {quoted(members[0])}"
-            yield error("C054", mention.span, message, f"write {one_of(_ATTACHMENT_MEMBERS)}")
+            yield error("C054", mention.span, message, f"write {one_of(ATTACHMENT_MEMBERS)}")
 
 
 def secrets(bot: Bot) -> Findings:
@@ -186,16 +187,16 @@ def loops(bot: Bot) -> Findings:
             )
             unknown = error("C004", mention.span, message, hint)
             yield unknown.suggesting(name, bot.loops).lenient(bool(site.expression))
-        elif root == "each" and member not in (*_EACH_MEMBERS, ""):
+        elif root == "each" and member not in (*EACH_MEMBERS, ""):
             message = f"a foreach has no {quoted(member)}"
-            yield warning("C147", mention.span, message, f"write {one_of(_EACH_MEMBERS)}")
+            yield warning("C147", mention.span, message, f"write {one_of(EACH_MEMBERS)}")
 
 
 def run_members(bot: Bot) -> Findings:
     for site, mention in bot.texts.mentions("run"):
-        if site.readers and len(mention.path) > 1 and mention.path[1] not in _RUN_MEMBERS:
+        if site.readers and len(mention.path) > 1 and mention.path[1] not in RUN_MEMBERS:
             unknown = warning("C153", mention.span, f"'run' has no {quoted(mention.path[1])}")
-            yield unknown.suggesting(mention.path[1], _RUN_MEMBERS)
+            yield unknown.suggesting(mention.path[1], RUN_MEMBERS)
 
 
 RULES = (

@@ -103,7 +103,7 @@ def permissions(bot: Bot) -> Findings:
             yield warning("C111", rule.span, message, "add 'permission: ask' or 'permission: deny'")
     for owner in (workflow, *bot.agents):
         for rule in owner.elements(*_RULE_LISTS):
-            if not re.fullmatch(r"(?s)[^()\s]+ *(\(.*\))?", rule.data.strip()):
+            if not re.fullmatch(r"(?s)(class:shell|[\w.*-]+)(\(.*\))?", rule.data.strip()):
                 hint = 'write "Tool" or "Tool(argument)", such as "Bash(git diff:*)"'
                 unreadable = error("C154", rule.span, f"unreadable rule {quoted(rule.data)}", hint)
                 yield unreadable.lenient(owner is workflow)

@@ -1,8 +1,8 @@
 """Templates that are well formed but will not give what their author expects."""
 
-from collections import defaultdict
+from functools import cache
 
-from ..bot import Bot, router_mode
+from ..bot import Bot
 from ..diagnostics import Findings, quoted, warning
 from ..templates import TemplateError, references, sole_reference
 
@@ -61,24 +61,22 @@ def mapped_types(bot: Bot) -> Findings:
 def unmapped_inputs(bot: Bot) -> Findings:
     if bot.lost_edges:
         return
-    mapped: dict[str, set[str]] = defaultdict(set, {bot.workflow.get("entry"): set(bot.vars)})
-    forwarded = set()  # a router hands on its own input, whatever that holds
-    for edge in bot.edges:
-        mapped[edge.target.data].update(entry.name for entry in edge.mapping)
-        if router_mode(bot.nodes.get(edge.source.data)) not in ("", "llm"):
-            forwarded.add(edge.target.data)
+    input_keys = cache(bot.input_keys)
     for site, mention in bot.texts.mentions("input"):
         field = (*mention.path, "_")[1]
         if site.edge or site.role in ("mapping", "message", "fallback") or field.startswith("_"):
             continue
         for reader in site.readers if (field, mention.bare) != ("null", True) else ():
-            schema = bot.schema(bot.nodes[reader], "input")
-            if field in mapped[reader] or reader in forwarded or (schema and field not in schema):
+            schema = None if mention.bare else bot.schema(bot.nodes[reader], "input")
+            given = input_keys(reader)
+            if given is None or field in given or (schema and field not in schema):
                 continue
+            if mention.bare and field != site.key and field in bot.nodes[reader]["expr"]:
+                continue  # a lint explains that entries do not see each other
             message = f"'{reader}' reads the input {quoted(field)}, which no edge gives it"
             hint = f'add with {{ {field}: "…" }} to an edge into it'
             yield warning("C308", mention.span, message, hint)
-            mapped[reader].add(field)  # once is enough
+            given.add(field)  # once is enough
             break
 
 

@@ -1,0 +1,1 @@
+"""A language server for `.bot` files. Only `server` knows the protocol."""
