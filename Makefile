@@ -29,6 +29,11 @@ lint: install
 chaos: install
 	$(BIN)/python tests/chaos.py --kills 200
 
+fuzz: install
+	$(BIN)/uv pip install --quiet --python .venv atheris
+	for target in lexer compiler expressions; do \
+		$(BIN)/python tests/fuzz/fuzz.py $$target -max_total_time=60 || exit; done
+
 bench: install
 	$(BIN)/uv venv --quiet --allow-existing --python .venv .venv/rivals
 	$(BIN)/uv pip install --quiet --python .venv/rivals --compile-bytecode -r benchmarks/requirements.txt

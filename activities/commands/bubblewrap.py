@@ -51,6 +51,7 @@ def confine(
     for kind, paths in (
         ("--ro-bind", [resolver, _bundle(plan, home), *attachments, *readable]),
         ("--bind", [plan.work_dir, _git_folder(repository), *shared, *writable]),
+        ("--ro-bind", _obeyed_by_git(plan, _git_folder(repository))),
     ):
         for source in filter(None, paths):
             if os.path.exists(source):
@@ -93,6 +94,18 @@ def _bundle(plan: Plan, home: Path) -> Path | None:
     is_too_wide = folder == Path("/tmp") or home.is_relative_to(folder)
     is_shown = folder.is_relative_to(plan.work_dir) and not folder.is_relative_to(plan.store.root)
     return None if is_too_wide or is_shown else folder
+
+
+def _obeyed_by_git(plan: Plan, git_folder: str) -> list[Path]:
+    """Through these, a command could have git run a program later, outside the sandbox."""
+    if not git_folder:
+        return []
+    (hooks := Path(git_folder, "hooks")).mkdir(exist_ok=True)
+    found = [hooks, Path(git_folder, "config")]
+    if worktree := plan.setup.worktree:
+        own = Path(_git("-C", worktree.path, "rev-parse", "--absolute-git-dir"))
+        found += [Path(worktree.path, ".git"), own / "commondir"]
+    return found
 
 
 def _own_folders(plan: Plan) -> tuple[Path, Path]:

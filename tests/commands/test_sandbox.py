@@ -78,6 +78,14 @@ async def test_commit_in_a_worktree_carries_the_users_name(bench, bubblewrap):
     assert await bench.result(command=command, sandbox=AUTO) == "Ada b"
 
 
+async def test_git_cannot_be_told_to_run_something_outside(bench, bubblewrap):
+    await bench.run(command="git init -q")
+    command = (
+        "git config core.pager evil 2>/dev/null || echo locked; test -w .git/hooks || echo too"
+    )
+    assert await bench.result(command=command, sandbox=AUTO) == "locked\ntoo"
+
+
 async def test_timeout_reaches_into_the_sandbox(bench, bubblewrap):
     finished = await run_shell(bench.context(), "sleep 60", sandbox=AUTO, timeout=0.1)
     assert finished.timed_out
