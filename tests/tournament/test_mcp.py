@@ -27,6 +27,13 @@ async def host(iterion):
         yield call
 
 
+async def open_tasks(call, run, count):
+    """Large prompts are put together by activities, so their tasks do not all open at once."""
+    while len(tasks := (await call("inspect_run", **run))["tasks"]) < count:
+        await asyncio.sleep(0.05)
+    return sorted(tasks, key=lambda task: task["task"])
+
+
 def verdict_on(prompt):
     match = json.loads(re.search(r'^\{"A":.*', prompt, re.MULTILINE)[0])
     return {"winner": "A" if match["A"] > match["B"] else "B", "margin": 80, "reasoning": "Riper."}
@@ -49,8 +56,9 @@ async def test_a_host_completes_a_handed_back_tournament(iterion, models):
         await work_on(*started["tasks"])
         page = await call("read_value", run_id=run_id, name="pick")
     assert len(asked) == len(set(asked)) == 57
-    assert (len(views[0]["outstanding"]), views[-1]["status"]) == (56, "finished")
-    assert views[-1]["outputs"]["pick"]["winner"]["text"] == "honeydew"
+    assert len(views[0]["outstanding"]) == 56
+    last = next(view for view in views if view["status"] == "finished")
+    assert last["outputs"]["pick"]["winner"]["text"] == "honeydew"
     assert len(json.loads(page["text"])["matches"]) == 56
     assert models.requests == []
 
@@ -72,9 +80,8 @@ async def test_a_host_with_no_key_sees_a_run_through(iterion):
         assert "no run 'nothing'" in await call("inspect_run", run_id="nothing")
         view = await call("start_run", path="pick.bot", vars={"big": big}, hand_back=True)
         run = {"run_id": view["run_id"]}
-        if len(view["outstanding"]) < 3:  # large prompts are put together by an activity
-            view = await call("inspect_run", **run, wait_seconds=30)
-        first, reply = view["tasks"][0]["id"], verdict_on(view["tasks"][0]["prompt"])
+        task = (await open_tasks(call, run, 3))[0]
+        first, reply = task["id"], verdict_on(task["prompt"])
         assert "'C' is not one of" in await call(
             "advance_round_robin", **run, results={first: reply | {"winner": "C"}}
         )
@@ -85,7 +92,8 @@ async def test_a_host_with_no_key_sees_a_run_through(iterion):
         assert cancelled["outputs"]["pick"]["outcome"] == cancelled["status"] == "cancelled"
     async with host(iterion) as call:
         results = {}
-        for task in (await call("resume_run", **run))["tasks"]:
+        assert (await call("resume_run", **run))["tasks"]
+        for task in await open_tasks(call, run, 2):
             assert "read_value" in task["prompt"]["too_long"]
             start = await call("read_value", **run, name=task["id"])
             rest = await call("read_value", **run, name=task["id"], offset=start["next_offset"])

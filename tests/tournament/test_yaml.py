@@ -1,4 +1,5 @@
 import textwrap
+from pathlib import Path
 
 import pytest
 from simulation import Simulation, program_of, reply
@@ -63,6 +64,11 @@ def test_it_gives_the_same_node_as_a_bot():
     """)
     ours = program(PICK)
     assert (ours.name, ours.nodes["pick"], ours.vars) == ("pick", bot.nodes["pick"], bot.vars)
+
+
+def test_the_manuals_example_is_valid():
+    manual = (Path(__file__).parents[2] / "docs/tournament.md").read_text()
+    assert program(manual.split("```yaml\n")[1].split("```")[0]).name == "channels"
 
 
 def test_a_file_saved_on_windows_is_the_same():
