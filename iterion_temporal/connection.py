@@ -14,8 +14,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from .errors import BadInput, IterionError
-from .service.control import TASK_QUEUE, Record, Service
-from .service.server import NAMESPACE, SEARCH_ATTRIBUTES
+from .service.control import NAMESPACE, SEARCH_ATTRIBUTES, TASK_QUEUE, Record, Service
 from .store import Store
 
 if TYPE_CHECKING:

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import logging
 import resource
 import signal
 from collections.abc import Awaitable, Callable
@@ -50,11 +51,18 @@ class IterionPlugin(SimplePlugin):
             asyncio.create_task(self._activities.janitor(worker.client)),
             asyncio.create_task(_warm_up()),
         ]
+        for chore in chores:
+            chore.add_done_callback(_log_failure)
         try:
             await next(worker)
         finally:
             for chore in chores:
                 chore.cancel()
+
+
+def _log_failure(chore: asyncio.Task[None]) -> None:
+    if not chore.cancelled() and (error := chore.exception()):
+        logging.getLogger(__name__).error("a background task failed", exc_info=error)
 
 
 def _share_modules(runner: WorkflowRunner | None) -> WorkflowRunner:

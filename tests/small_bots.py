@@ -30,7 +30,7 @@ HELD = """
       first -> held
       held -> last
       last -> done
-"""  # noqa: E501
+"""
 
 GATE = """
     schema verdict:

@@ -10,8 +10,7 @@ import typer
 
 from ..connection import cluster_config, connect_to_cluster
 from ..errors import IterionError
-from ..service.control import TASK_QUEUE, Service
-from ..service.server import NAMESPACE
+from ..service.control import NAMESPACE, TASK_QUEUE, Service
 from ..store import Store
 from .output import StoreDir, emit, note, titled
 

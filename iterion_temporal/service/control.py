@@ -12,9 +12,11 @@ from ..errors import IterionError
 from ..files import write_durably
 from ..store import Store
 from .daemon import Daemon, locked, within
-from .server import DATABASE, HOST
 
-TASK_QUEUE = "iterion"
+HOST, NAMESPACE, TASK_QUEUE = "127.0.0.1", "default", "iterion"
+DATABASE = "temporal.db"  # relative, as the server puts it into a URI without quoting it
+# The names are those of `contracts`, which is too heavy an import for the supervisor.
+SEARCH_ATTRIBUTES = {"IterionBot": "Keyword", "IterionStatus": "Keyword", "IterionGates": "Int"}
 WORKER_GRACE = 2  # seconds that running steps get when the service stops
 
 _START_LIMIT = 90

@@ -13,15 +13,10 @@ import psutil
 
 from ..errors import IterionError
 from ..files import write_durably
+from .control import DATABASE, HOST, NAMESPACE, SEARCH_ATTRIBUTES
 from .daemon import Daemon, within
 
-HOST = "127.0.0.1"
-NAMESPACE = "default"
-DATABASE = "temporal.db"  # relative, as the server puts it into a URI without quoting it
 RETENTION_DAYS = 36_500
-
-# The names are those of `contracts`, which is too heavy an import for the supervisor.
-SEARCH_ATTRIBUTES = {"IterionBot": "Keyword", "IterionStatus": "Keyword", "IterionGates": "Int"}
 
 _SETTINGS = {
     # A step is handed to the worker in the reply to its workflow task, and no queue is throttled.
@@ -45,7 +40,10 @@ _ENVIRONMENT = {
 
 def usable_port(remembered: int = 0, other_than: int = 0) -> int:
     """New ports lie below the range from which the system numbers outgoing connections."""
-    for port in filter(None, [remembered, *random.sample(range(20_000, 32_000), 100)]):
+    # A server that was just killed lets go of its lock a moment before its ports.
+    if remembered and within(1, lambda: _is_free(remembered)):
+        return remembered
+    for port in random.sample(range(20_000, 32_000), 100):
         if port != other_than and _is_free(port):
             return port
     raise IterionError(f"cannot listen on any port of {HOST}")

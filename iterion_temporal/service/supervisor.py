@@ -106,11 +106,8 @@ class Supervisor:
         """At once, unless it keeps dying before it is ready."""
         if daemon.ready:
             self._failures[daemon] = 0
-        if (
-            daemon.alive
-            or time.monotonic() < self._not_before[daemon]
-            or not self._store_is_there()
-        ):
+        too_soon = time.monotonic() < self._not_before[daemon]
+        if daemon.alive or too_soon or not self._store_is_there():
             return False
         log.info("starting the %s", daemon.name)
         self._failures[daemon] += 1
@@ -185,9 +182,8 @@ def main() -> None:
     try:
         supervisor.run()
     except (IterionError, subprocess.TimeoutExpired) as error:
-        sys.exit(str(error))
-    finally:
-        supervisor.stop()
+        log.error("%s", error)
+    supervisor.stop()  # not after a crash: runs go on, and the worker starts another supervisor
 
 
 if __name__ == "__main__":

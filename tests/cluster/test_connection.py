@@ -2,6 +2,7 @@
 
 import asyncio
 import datetime
+import socket
 import ssl
 
 import pytest
@@ -12,10 +13,7 @@ from hpack.huffman import HuffmanEncoder
 from hpack.huffman_constants import REQUEST_CODES, REQUEST_CODES_LENGTH
 from small_bots import WHERE
 
-from iterion_temporal.service.server import usable_port
 
-
-@pytest.mark.parametrize("command", [("run", "where.bot"), ("worker",)], ids=lambda c: c[0])
 @pytest.mark.parametrize(
     ("env", "remedy"),
     [
@@ -23,13 +21,17 @@ from iterion_temporal.service.server import usable_port
         ({"TEMPORAL_NAMESPACE": "absent"}, "namespace create --namespace absent"),
         ({"TEMPORAL_ADDRESS": "127.0.0.1:CLOSED"}, "check TEMPORAL_ADDRESS"),
         ({"TEMPORAL_PROFILE": "absent"}, "cannot read the Temporal settings"),
+        ({"TEMPORAL_TLS_CLIENT_CERT_PATH": "absent.pem"}, "absent.pem"),
     ],
-    ids=["attributes", "namespace", "unreachable", "profile"],
+    ids=["attributes", "namespace", "unreachable", "profile", "certificate"],
 )
-def test_a_fault_names_its_remedy(iterion, command, env, remedy):
+def test_a_fault_names_its_remedy(iterion, env, remedy):
     iterion.write("where.bot", WHERE)
-    env = {name: value.replace("CLOSED", str(usable_port())) for name, value in env.items()}
-    result = iterion(*command, "--json", env=env)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        port = str(closed.getsockname()[1])
+        env = {name: value.replace("CLOSED", port) for name, value in env.items()}
+        result = iterion("run", "where.bot", "--json", env=env)
     assert result.code != 0
     assert remedy in result.json["error"]
 
@@ -37,6 +39,12 @@ def test_a_fault_names_its_remedy(iterion, command, env, remedy):
 def test_up_and_worker_each_belong_to_one_mode(iterion):
     assert "iterion worker" in iterion("up").stderr
     assert "iterion up" in iterion("worker", env={"TEMPORAL_ADDRESS": None}).stderr
+
+
+def test_a_worker_refuses_a_namespace_that_cannot_run_bots(iterion):
+    result = iterion("worker", env={"TEMPORAL_NAMESPACE": "default"})
+    assert result.code == 1
+    assert "search-attribute create" in result.stderr
 
 
 def write_certificate(path):

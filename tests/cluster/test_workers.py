@@ -123,7 +123,8 @@ def test_metrics_and_traces(iterion, start_worker):
 
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         completed = re.compile(rb'^temporal_workflow_completed_total\{.*"whereabouts".*\} 1$', re.M)
-        until(lambda: completed.search(direct.open(f"http://{metrics}/metrics").read()))
+        page = until(lambda: completed.search(direct.open(f"http://{metrics}/metrics").read()))
+        assert b"temporal_activity_execution_latency_count" in page.string
         taken = iterion("worker", "--metrics-address", metrics)
         assert (taken.code, "cannot serve metrics" in taken.stderr) == (2, True)
 

@@ -22,9 +22,11 @@ def kill_mid_command(iterion, names):
 @pytest.mark.parametrize("victims", [("server", "worker"), ("supervisor", "server")], ids="+".join)
 def test_a_detached_run_goes_on_with_no_command_given(iterion, victims):
     iterion.json("run", "held.bot", "--detach")
+    record = iterion.machine.service.record()
     before = kill_mid_command(iterion, victims)
 
     until(lambda: "last" in logged(iterion.project))
+    assert iterion.machine.service.record() == record
     assert logged(iterion.project) == ["first", "held", "last"]
     after = iterion.machine.pids()
     assert {name for name in before if after[name] != before[name]} == set(victims)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import shutil
 import socket
 import sqlite3
@@ -54,10 +55,14 @@ def test_up_is_repeatable_and_down_leaves_nothing(iterion):
     assert (again["address"], again["ui"]) == (up["address"], up["ui"])
 
 
-def test_the_server_is_private_durable_and_keeps_runs(iterion, tmp_path):
-    secrets = {"ANTHROPIC_API_KEY": "not-for-the-service", "HTTPS_PROXY": "http://127.0.0.1:9"}
+def test_the_server_is_private_durable_and_keeps_runs(iterion):
     iterion.write("where.bot", WHERE)
-    iterion.json("run", "where.bot", "--run-id", "the-first", env=secrets)
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        url = f"http://127.0.0.1:{proxy.getsockname()[1]}"
+        secrets = dict.fromkeys(["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"], url)
+        secrets["ANTHROPIC_API_KEY"] = "not-for-the-service"
+        iterion.json("run", "where.bot", "--run-id", "the-first", env=secrets)
+        assert not select.select([proxy], [], [], 0)[0], "something called the proxy"
     up = iterion.json("up")
 
     for pid in iterion.machine.pids().values():
