@@ -16,7 +16,7 @@ _TIE_BREAKS = {"strengthOfOpposition": "strength of opposition"}
 
 
 def tables(output: Json) -> list[Table]:
-    """The standings and the crosstable. None for another node's output, or one that has stubs."""
+    """The standings and the crosstable. Nothing for another node's output, or one with stubs."""
     try:
         return [_standings(output), _crosstable(output)] if "swapMode" in output else []
     except (AttributeError, LookupError, TypeError, ValueError):  # any node can use these keys
