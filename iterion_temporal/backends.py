@@ -13,7 +13,8 @@ from .engine.steps import Usage
 from .engine.values import as_text
 from .errors import IterionError
 from .lang.ir import Agent, JsonObject, Program
-from .lang.tools import BUILTIN_TOOLS, canonical_tool
+from .lang.node_grammar import BACKENDS, PROVIDERS, provider_of
+from .lang.tools import BUILTIN_TOOLS, MEMORY_TOOLS, canonical_tool, is_cli_tool, split_mcp_name
 from .lang.variables import expand
 from .permission_rules import check_rules
 from .pricing import cost_of
@@ -21,14 +22,10 @@ from .settings import SETTINGS_FILE, load_settings
 
 Env = Mapping[str, str]
 
-BACKENDS = ("claw", "claude_code", "codex")
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultracode")
-MEMORY_TOOLS = frozenset({"memory_read", "memory_list", "memory_write"})
 
-_PROVIDERS = ("anthropic", "openai", "foundry")
 _CLI_PROVIDERS = {"claude_code": "anthropic", "codex": "openai"}
 _EXTRAS = {"claude_code": ("claude_agent_sdk", "claude"), "codex": ("openai_codex", "codex")}
-_CLI_ONLY_TOOLS = frozenset({"web_search", "agent", "notebook_edit"})
 # In order of preference: a variable that shows that a provider is set up, and its default model.
 _DEFAULT_MODELS = {
     "ANTHROPIC_API_KEY": "anthropic/claude-opus-4-8",
@@ -77,10 +74,10 @@ def resolve_target(speaker: Agent, program: Program, env: Env, vars: JsonObject)
     if backend == "claw":
         usable = (model for variable, model in _DEFAULT_MODELS.items() if env.get(variable))
         written = written or next(usable, _DEFAULT_MODELS["ANTHROPIC_API_KEY"])
-        if (provider := _provider_of(written)) not in _PROVIDERS:
+        if (provider := provider_of(written)) not in PROVIDERS:
             raise IterionError(
                 f"'{speaker.name}' has the model '{written}', whose provider is not one of "
-                f"{', '.join(_PROVIDERS)}; for an OpenAI-compatible server, write "
+                f"{', '.join(PROVIDERS)}; for an OpenAI-compatible server, write "
                 f"'openai/{written}' and set OPENAI_BASE_URL"
             )
     else:
@@ -132,15 +129,6 @@ def check_speaker(
     return target
 
 
-def split_mcp_name(name: str) -> tuple[str, str] | None:
-    """The server and the tool (or `*`) in `mcp.server.tool` or `mcp__server__tool`."""
-    for separator in (".", "__"):
-        match name.split(separator, 2):
-            case ["mcp", server, tool]:
-                return server, tool
-    return None
-
-
 def _check_tool(name: str, speaker: Agent, target: Target) -> None:
     if served := split_mcp_name(name):
         if served[0] not in speaker.mcp_servers:
@@ -150,8 +138,7 @@ def _check_tool(name: str, speaker: Agent, target: Target) -> None:
             )
         return
     known = BUILTIN_TOOLS | (MEMORY_TOOLS if speaker.memory else set())
-    # An agent CLI's own tools are capitalised, and change with its releases.
-    native = target.backend != "claw" and (name in _CLI_ONLY_TOOLS or name[:1].isupper())
+    native = target.backend != "claw" and is_cli_tool(name)
     # A bare name may be an MCP server's tool; the node's first step finds out.
     if canonical_tool(name) not in known and not native and not speaker.mcp_servers:
         raise IterionError(
@@ -174,21 +161,15 @@ def _hints(chain: str) -> tuple[tuple[str, str], ...]:
     return tuple(found)
 
 
-def _provider_of(model: str) -> str:
-    if "/" in model:
-        return model.partition("/")[0]
-    return {"claude": "anthropic", "gpt": "openai"}.get(model.partition("-")[0], "")
-
-
 def _unnamed_backend(default: str, model: str, env: Env) -> str:
-    provider = _provider_of(model)
+    provider = provider_of(model)
 
     def serves(backend: str) -> bool:
         return provider in ("", _CLI_PROVIDERS.get(backend, provider))
 
     if default:
         return default if serves(default) else "claw"
-    keyed = {_provider_of(name) for variable, name in _DEFAULT_MODELS.items() if env.get(variable)}
+    keyed = {provider_of(name) for variable, name in _DEFAULT_MODELS.items() if env.get(variable)}
     if "/" in model or provider in keyed:
         return "claw"
     for name in (env.get("ITERION_BACKEND_PREFERENCE") or "claude_code,claw").split(","):

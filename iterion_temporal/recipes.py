@@ -69,8 +69,9 @@ def _applied(recipe: _Recipe, program: Program) -> Program:
         prompts[name] = body
     budget = recipe.budget or Budget()
     duration = parse_duration(budget.max_duration or "0")
-    if duration < 0 or any(not isinstance(limit, str) and not limit >= 0 for _, limit in budget):
-        raise ValueError("a budget cannot be negative")
+    limits = [duration, *(limit for _, limit in budget if not isinstance(limit, str))]
+    if not all(0 <= limit < 2**63 for limit in limits):
+        raise ValueError("a budget cannot be negative, infinite or NaN")
     changes = {
         "vars": variables,
         "prompts": prompts,

@@ -4,12 +4,12 @@ import hashlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from iterion_temporal.backends import Target, split_mcp_name
+from iterion_temporal.backends import Target
 from iterion_temporal.errors import NodeError
 from iterion_temporal.git import Git
 from iterion_temporal.lang.durations import parse_duration
 from iterion_temporal.lang.ir import Agent, JsonObject
-from iterion_temporal.lang.tools import BUILTIN_TOOLS, canonical_tool
+from iterion_temporal.lang.tools import BUILTIN_TOOLS, canonical_tool, split_mcp_name
 from iterion_temporal.sandboxing import sandbox_for
 from iterion_temporal.settings import load_settings
 

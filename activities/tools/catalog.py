@@ -3,10 +3,15 @@
 import asyncio
 from importlib import import_module
 
-from iterion_temporal.backends import MEMORY_TOOLS, did_you_mean, split_mcp_name
+from iterion_temporal.backends import did_you_mean
 from iterion_temporal.errors import NodeError
 from iterion_temporal.lang.ir import Agent, JsonObject
-from iterion_temporal.lang.tools import FILE_WRITING_TOOLS, canonical_tool
+from iterion_temporal.lang.tools import (
+    FILE_WRITING_TOOLS,
+    MEMORY_TOOLS,
+    canonical_tool,
+    split_mcp_name,
+)
 
 from ..messages import Parts
 from . import asking, privacy, reading, remembering, searching, shell, web, writing

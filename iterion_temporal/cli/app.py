@@ -57,7 +57,8 @@ def main() -> None:
     mode.json = len(arguments) < len(sys.argv) - 1
     arguments = [_SPELLINGS.get(argument, argument) for argument in arguments]
     try:
-        load_dotenv(find_dotenv(usecwd=True), encoding="utf-8-sig", interpolate=False)
+        _load_environment()
+        _validate_directly(arguments)
         app = build_app(arguments[0] if arguments else "")
         sys.exit(app(arguments or ["--help"], prog_name="iterion", standalone_mode=False))
     except IterionError as error:
@@ -70,6 +71,24 @@ def main() -> None:
         os._exit(141)  # the reader has gone, so flushing at exit would only fail again
     except (OSError, UnicodeError) as error:
         _fail(str(error), 1)
+
+
+def _load_environment() -> None:
+    path = find_dotenv(usecwd=True)
+    try:
+        load_dotenv(path, encoding="utf-8-sig", interpolate=False)
+    except ValueError as error:
+        raise IterionError(f"cannot load {path} as UTF-8 text: {error}") from None
+
+
+def _validate_directly(arguments: list[str]) -> None:
+    """Typer loads pydantic to read any argument, which takes as long as checking a large bot."""
+    match [argument for argument in arguments if argument != "--strict"]:
+        case ["validate", path] if not path.startswith("-"):
+            from .validate import validate
+
+            validate(path, strict="--strict" in arguments)
+            sys.exit()
 
 
 def _fail(message: str, exit_code: int) -> None:

@@ -1,6 +1,7 @@
 """`iterion validate`."""
 
 import gc
+import sys
 from typing import Annotated, Any
 
 import typer
@@ -17,7 +18,9 @@ _NEVER_STRICT = ("C144",)
 
 
 def validate(
-    path: Annotated[str, typer.Argument(help="A .bot file, a .botz archive or a bundle's folder.")],
+    path: Annotated[
+        str, typer.Argument(help="A .bot or .yaml file, a .botz or a bundle's folder.")
+    ],
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
 ) -> None:
     """Check a bot and report all of its mistakes. Nothing is run."""
@@ -33,7 +36,7 @@ def validate(
         report["strict_passed"] = not faults
     emit(report, _text(report, found, bound))
     if not report.get("strict_passed", compilation.valid):
-        raise typer.Exit(1)
+        sys.exit(1)
 
 
 def _report(

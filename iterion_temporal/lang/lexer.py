@@ -198,8 +198,11 @@ class _Lexer:
         colon = self.tokens[-1].span
         first = _match(_FIRST_TEXT, self.text, position)
         if len(first["margin"]) > indent and first.end() < len(self.text):
-            if (comment := self.text.find("#", colon.end, position)) >= 0:
-                message = "a comment cannot follow a prompt's colon"
+            if (
+                self.source.profile == 1
+                and (comment := self.text.find("#", colon.end, position)) >= 0
+            ):
+                message = "without 'dsl: 2' a comment cannot follow a prompt's colon"
                 where = self.span(comment, position - 1)
                 self.diagnostics.append(error("E002", where, message, "move it to the line above"))
             lines, position = self.indented_lines(first.start("margin"), len(first["margin"]))

@@ -19,6 +19,12 @@ MAPPING = P("with", "Values to hand over, as templates.", body=Body(entries=MAPP
 _MAP = Body(entries=P("string", "A value."))
 
 
+def provider_of(model: str) -> str:
+    if "/" in model:
+        return model.partition("/")[0]
+    return {"claude": "anthropic", "gpt": "openai"}.get(model.partition("-")[0], "")
+
+
 def ignored_switch(doc: str, code: str) -> Property:
     return P("word", f"{doc} Not supported.", ("on", "off"), code=code, unsupported="ignored")
 

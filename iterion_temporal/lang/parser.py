@@ -195,6 +195,8 @@ class _Parser(EdgeReader):
         if rule.form not in ("block", "map") and not (optional and self.token.kind == "line"):
             item.value = self.value(item)
             self.check_value(item, item.value)
+            if rule.form == "word" and rule.code != "E021":
+                return  # `sandbox: auto` stands in place of the block
         if body and (self.at_block() or not (item.value or rule.bare)):
             self.block(item, lambda: self.item(item, body))
 

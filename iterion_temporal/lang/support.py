@@ -10,12 +10,6 @@ FOREIGN_BACKENDS = ("pi", "kimi", "grok", "opencode")
 SHARED_BUNDLE = "bot://"
 
 
-def provider_of(model: str) -> str:
-    if "/" in model:
-        return model.partition("/")[0]
-    return {"claude": "anthropic", "gpt": "openai"}.get(model.partition("-")[0], "")
-
-
 def unsupported(bot: Bot, bundle: Bundle | None) -> Iterator[tuple[str, str]]:
     """Each phrase with `ignored`, if a run can do without the feature, or else `refused`."""
     yield from (("ignored", supervisor.label) for supervisor in bot.supervisors.values())

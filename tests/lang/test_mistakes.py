@@ -83,4 +83,4 @@ def test_every_code_is_documented():
     root = HERE.parent.parent
     source = "".join(path.read_text() for path in (root / "iterion_temporal/lang").rglob("*.py"))
     documented = set(re.findall(r"[A-Z]\d{3}", (root / "docs/diagnostics.md").read_text()))
-    assert set(re.findall(r'"([BCEMT]\d{3})"', source)) <= documented
+    assert set(re.findall(r'"([BCELMT]\d{3})"', source)) <= documented

@@ -278,3 +278,8 @@ def test_unsupported_features_are_listed():
         "the shared bundle 'bot://pack/name' on subbot 'c'",
     )
     assert bot.nodes["a"].fallbacks == ()
+
+
+def test_a_comment_may_follow_a_prompts_colon_under_the_newer_profile():
+    text = "dsl: 2\nprompt p: # why\n  # Title\n  Text\nworkflow w:\n  entry: done"
+    assert compile_source(text).program.prompts["p"] == "# Title\nText"

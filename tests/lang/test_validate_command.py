@@ -40,7 +40,7 @@ def test_valid_bot_is_checked_without_the_slow_imports():
     assert (result.returncode, result.stdout.splitlines()[-1]) == (0, "result: OK")
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"temporalio", "iterion_temporal.lang.ir", "rich", "yaml", "re2"}
+    assert not imported & {"temporalio", "pydantic", "rich", "yaml", "re2"}
 
 
 def test_lints_are_warnings_unless_strict():
@@ -62,3 +62,9 @@ def test_a_file_of_the_older_profile_passes_strict(tmp_path):
     assert result.returncode == 0
     for said in ("[C144]", "Executions: at most 3", "To supply:  var who"):
         assert said in result.stdout
+
+
+def test_an_unreadable_env_file_is_named(tmp_path):
+    (tmp_path / ".env").write_text("KEY=value\n", encoding="utf-16-le")
+    result = subprocess.run([COMMAND, "validate", "x.bot"], cwd=tmp_path, capture_output=True)
+    assert b".env as UTF-8 text" in result.stderr

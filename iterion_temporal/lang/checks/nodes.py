@@ -6,7 +6,7 @@ from ..bot import MODEL_GATES, Bot, router_mode
 from ..diagnostics import Findings, error, quoted, warning
 from ..durations import parse_duration
 from ..templates import sole_reference
-from .variables import without_environment
+from .variables import foreseeable
 
 ENGINE_CODES = (
     "AUTH_FAILED", "BUDGET_EXCEEDED", "CANCELLED", "CONTEXT_LENGTH_EXCEEDED", "EXECUTION_FAILED",
@@ -41,9 +41,7 @@ def required_properties(bot: Bot) -> Findings:
 
 def timeouts(bot: Bot) -> Findings:
     for node in bot.nodes.values():
-        written = node.get("timeout")
-        text = without_environment(written)
-        if not text or node.kind == "tool" or ("$" in written and ":-" not in written):
+        if node.kind == "tool" or not (text := foreseeable(node.get("timeout"))):
             continue
         code = _REQUIRED.get(node.kind, {}).get("timeout", "C122")
         try:

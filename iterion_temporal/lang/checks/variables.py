@@ -94,6 +94,12 @@ def without_environment(text: str) -> str:
     return expand(text, {})
 
 
+def foreseeable(setting: str) -> str:
+    """What a setting is in an empty environment; empty if only a launch can tell."""
+    unknown = "{{" in setting or ("$" in setting and ":-" not in setting)
+    return "" if unknown else without_environment(setting).strip()
+
+
 def constrained_defaults(bot: Bot) -> Findings:
     for var in filter(_constrained, bot.vars.values()):
         default, where = var.get("default", None), var["default"].span

@@ -3,11 +3,11 @@
 import posixpath
 
 from ..bot import Bot
-from ..checks.variables import without_environment
+from ..checks.variables import foreseeable
 from ..diagnostics import Findings, one_of, quoted, warning
 from ..durations import parse_duration
-from ..node_grammar import BACKENDS, PROVIDERS
-from ..support import FOREIGN_BACKENDS, provider_of
+from ..node_grammar import BACKENDS, PROVIDERS, provider_of
+from ..support import FOREIGN_BACKENDS
 from ..syntax import Item, Value
 from ..tools import (
     BUILTIN_TOOLS,
@@ -98,10 +98,8 @@ def memory_scopes(bot: Bot) -> Findings:
 
 def run_duration(bot: Bot) -> Findings:
     for written in bot.workflow["budget"].written("max_duration"):
-        if "{{" in written.data or ("$" in written.data and ":-" not in written.data):
-            continue
         try:
-            if parse_duration(without_environment(written.data).strip() or "0") < 0:
+            if parse_duration(foreseeable(written.data) or "0") < 0:
                 yield warning("L018", written.span, "a duration cannot be negative")
         except ValueError as fault:
             yield warning("L018", written.span, str(fault))
