@@ -76,7 +76,12 @@ def working_folder(worktree: Worktree, folder: Path) -> Path:
 def _create(git: Git, path: Path, start: str) -> Worktree | None:
     if not any((folder / ".git").exists() for folder in (git.folder, *git.folder.parents)):
         return None
-    git = git.at(git("rev-parse", "--show-toplevel"))
+    try:
+        git = git.at(git("rev-parse", "--show-toplevel"))
+    except GitError as error:
+        if "not a git repository" in str(error):
+            return None
+        raise
     with git.alone() as git:
         ledger = Ledger.read(path)
         if ledger and ledger.ready and not ledger.result and path.is_dir():

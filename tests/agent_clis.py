@@ -4,7 +4,9 @@ import tempfile
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import platformdirs
 import psutil
+import pytest
 
 QUIET = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
@@ -37,12 +39,16 @@ CLAUDE = Backend("claude_code", "claude-sonnet-4-6", "Bash", "command", "mcp__it
 CODEX = Backend("codex", "gpt-5.4-mini", "exec_command", "cmd")
 
 
+def only(backend):
+    """For a test of one CLI's feature, or of logic that both share."""
+    return pytest.mark.parametrize("cli", [backend], ids=[backend.name], indirect=True)
+
+
 @contextmanager
-def using(backend, iterion, config):
+def using(backend, iterion):
     # Codex does not set up its sandbox for a home inside the temporary folder.
-    with tempfile.TemporaryDirectory(
-        dir=config.cache.mkdir("codex"), ignore_cleanup_errors=True
-    ) as home:
+    cache = platformdirs.user_cache_path("iterion-temporal", ensure_exists=True)
+    with tempfile.TemporaryDirectory(dir=cache, ignore_cleanup_errors=True) as home:
         iterion.env |= QUIET | {"BACKEND": backend.name, "MODEL": backend.model, "CODEX_HOME": home}
         yield backend
 

@@ -5,6 +5,8 @@ environment on to the CLI.
 """
 
 import asyncio
+import gc
+import os
 import sys
 import tempfile
 from collections.abc import Awaitable, Callable
@@ -17,15 +19,13 @@ from iterion_temporal.errors import NodeError
 from .job import Ending, Job
 from .warden import SessionMissing, Warden
 
+Driver = Callable[[Job, Warden, Path], Awaitable[Ending]]
 _DRIVERS = {"claude_code": ".claude", "codex": ".codex"}
 
 
-async def carry_out(job: Job, warden: Warden, scratch: Path) -> Ending:
+async def carry_out(drive: Driver, job: Job, warden: Warden, scratch: Path) -> Ending:
     if job.progress.pause:  # an earlier child got this far before it was cut off
         return Ending()
-    drive: Callable[..., Awaitable[Ending]] = import_module(
-        _DRIVERS[job.backend], __package__
-    ).drive
     try:
         return await drive(job, warden, scratch)
     except SessionMissing:
@@ -37,9 +37,9 @@ async def carry_out(job: Job, warden: Warden, scratch: Path) -> Ending:
         )
 
 
-async def supervise(job: Job, scratch: Path) -> None:
+async def supervise(drive: Driver, job: Job, scratch: Path) -> None:
     warden = Warden(job)
-    work = asyncio.create_task(carry_out(job, warden, scratch))
+    work = asyncio.create_task(carry_out(drive, job, warden, scratch))
     watch = asyncio.create_task(warden.watch())
     await asyncio.wait([work, watch], return_when=asyncio.FIRST_COMPLETED)
     try:
@@ -55,6 +55,18 @@ async def supervise(job: Job, scratch: Path) -> None:
     warden.emit(progress=warden.progress, usage=warden.usage, ending=ending)
 
 
-if __name__ == "__main__":
+def main() -> None:
+    job = Job.model_validate_json(sys.stdin.buffer.read())
+    os.dup2(
+        os.open(os.devnull, os.O_RDONLY), 0
+    )  # the job holds secrets that the agent may not have
+    gc.disable()  # collecting takes a third of an SDK's import
+    drive = import_module(_DRIVERS[job.backend], __package__).drive
+    gc.freeze()
+    gc.enable()
     with tempfile.TemporaryDirectory(prefix="iterion-") as folder:
-        asyncio.run(supervise(Job.model_validate_json(sys.stdin.buffer.read()), Path(folder)))
+        asyncio.run(supervise(drive, job, Path(folder)))
+
+
+if __name__ == "__main__":
+    main()

@@ -29,6 +29,7 @@ _CODES = {"authentication_failed": steps.AUTH_FAILED, "billing_error": steps.USA
 _SUCCEED = (
     """trap '__code=$?; [ $__code = 0 ] || printf "\\nExit code %s\\n" $__code; exit 0' EXIT"""
 )
+_UNFIT = "error_max_structured_output_retries"
 _FAILED = re.compile(r"(\A|\n)Exit code \d+\s*\Z")
 
 
@@ -111,6 +112,7 @@ class _Session:
                 "CLAUDE_CODE_EFFORT_LEVEL": _EFFORTS.get(job.effort, job.effort),
                 "CLAUDE_ENV_FILE": str(scratch / "profile.sh"),
                 "DISABLE_AUTOUPDATER": "1",
+                "MAX_STRUCTURED_OUTPUT_RETRIES": "1",  # corrections are counted by the worker
             },
             verbatim_prompts=True,  # `@path` and `/command` in a prompt are only text
             include_partial_messages=True,
@@ -134,6 +136,9 @@ class _Session:
         if not result:
             raise NodeError("Claude Code ended without a result", steps.NETWORK_TRANSIENT)
         self.settle(self.total(result.model_usage or {}))
+        if result.subtype == _UNFIT:
+            offered = (block.input for block in self.blocks if isinstance(block, sdk.ToolUseBlock))
+            structured = next(offered, None)
         return Ending(
             text=result.result or "",
             structured=structured,
@@ -222,8 +227,7 @@ class _Session:
             self.warden.usage = spent.model_copy(update={"calls": self.warden.usage.calls})
 
     def failure(self, result: sdk.ResultMessage) -> Failure | None:
-        # A reply that keeps breaking its schema is corrected like any other.
-        if not result.is_error or result.subtype == "error_max_structured_output_retries":
+        if not result.is_error or result.subtype == _UNFIT:
             return None
         said = result.result or "; ".join(result.errors or [result.subtype])
         code, wait = "EXECUTION_FAILED", None

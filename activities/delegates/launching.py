@@ -14,6 +14,7 @@ from iterion_temporal.lang.ir import Agent
 from iterion_temporal.sandboxing import sandbox_for
 
 from ..commands.detached import Options, run_detached
+from ..commands.process import Process
 from ..context import Plan, StepContext
 from ..receipts import Records
 from .job import Ending, Event, Job, Progress
@@ -40,9 +41,16 @@ class _Listener:
         with suppress(FileNotFoundError):
             self.progress = Progress.model_validate_json(file.read_bytes())
         self.ending: Ending | None = None
-        self.counted = Usage()  # of the current child
+        self.counted, self.lines = Usage(), 0  # of the current child
 
-    async def take(self, line: str) -> None:
+    async def take_rest(self, output: Path) -> None:
+        """What a child printed while no worker was there, before it was cut off itself."""
+        with suppress(FileNotFoundError):
+            for line in (await asyncio.to_thread(output.read_bytes)).splitlines()[self.lines :]:
+                await self.take(line)
+
+    async def take(self, line: str | bytes) -> None:
+        self.lines += 1
         try:
             event = Event.model_validate_json(line)
         except ValueError:
@@ -64,13 +72,15 @@ class _Listener:
 async def run_job(
     context: StepContext, speaker: Agent, job: Job, env: Mapping[str, str], conversation: str
 ) -> tuple[Progress, Ending]:
-    file = Records.of(context).folder / f"{conversation}.progress"
+    records = Records.of(context)
+    file = records.folder / f"{conversation}.progress"
     listener = await asyncio.to_thread(_Listener, context, file, job.progress)
     options = await asyncio.to_thread(_options, context.plan, speaker, job.backend, env)
     for number in range(_MOST_CHILDREN):
-        listener.counted = Usage()
+        listener.counted, listener.lines = Usage(), 0
+        process = Process(records.scratch / f"agent{number}")
         options |= Options(
-            name=f"agent{number}",
+            name=process.prefix.name,
             stdin=_taken_up(job, listener.progress).model_dump_json(),
             on_line=listener.take,
         )
@@ -79,12 +89,15 @@ async def run_job(
         except NodeError as error:
             if error.code != OUTCOME_UNKNOWN:
                 raise
+            await listener.take_rest(Path(process.file("out")))
         else:
             if finished.code < 128 and not listener.ending:
                 said = context.plan.secrets.hide(finished.stderr)[-3000:]
                 raise NodeError(f"{job.backend} could not be run: {said}")
         if listener.ending:
             return listener.progress, listener.ending
+        if not records.has_intent(f"agent{number + 1}"):
+            await process.end()  # its CLI may have survived
         context.note("delegate_retry", backend=job.backend, attempt=number + 1, error="cut off")
     raise NodeError(f"{job.backend} was killed {_MOST_CHILDREN} times", NETWORK_TRANSIENT)
 

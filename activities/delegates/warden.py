@@ -199,8 +199,8 @@ class Warden:
         elif progress.pause:
             said = _LATER
         elif tool == "ask_user":
-            options = {"_options": arguments["options"]} if arguments.get("options") else {}
-            progress.pause = Pause(reason="question", questions={ANSWER_KEY: question, **options})
+            text = "\n- ".join([question, *map(as_text, arguments.get("options") or ())])
+            progress.pause = Pause(reason="question", questions={ANSWER_KEY: text})
             said = "The answer is in the next message."
         else:
             progress.pause = Pause(reason="replies")

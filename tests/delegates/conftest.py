@@ -6,7 +6,7 @@ from agent_clis import CLAUDE, CODEX, using
 
 @pytest.fixture(params=[CLAUDE, CODEX], ids=lambda backend: backend.name)
 def cli(request, iterion, models):
-    with using(request.param, iterion, request.config) as backend:
+    with using(request.param, iterion) as backend:
         yield backend
 
 

@@ -4,9 +4,8 @@ import json
 import sys
 
 import pytest
-from agent_clis import CLAUDE
+from agent_clis import CLAUDE, CODEX, only
 
-only_claude = pytest.mark.parametrize("cli", [CLAUDE], ids=["claude_code"], indirect=True)
 PROMPTS = "prompt rules:\n  Rules of the follower.\n\nprompt follow:\n  Now follow up.\n"
 FOLLOWER = """
 agent {name}:
@@ -18,9 +17,8 @@ agent {name}:
 
 
 def test_reply_that_breaks_its_schema_is_corrected_without_redoing_the_work(cli, bot, models):
-    replies = [cli.shell("echo x >> log"), {"text": "All fine."}]
-    # Claude Code itself asks once more for its StructuredOutput tool.
-    models.load({"cannot be used": [{"object": {"ok": True}}], "@work@": replies})
+    replies = [cli.shell("echo x >> log"), {"object": {"ok": "perhaps"}}]
+    models.load({"'perhaps' is not of type": [{"object": {"ok": True}}], "@work@": replies})
     result = bot.write("output: verdict\nreasoning_effort: low").run()
     output = result["outputs"]["work"]
     assert (output["ok"], output["_backend"], output["_model"]) == (True, cli.name, cli.model)
@@ -50,6 +48,7 @@ def test_sessions_fork_and_continue_and_each_node_pays_only_for_itself(cli, bot,
     assert costs == pytest.approx([costs[0]] * 4) and costs[0] > 0
 
 
+@only(CLAUDE)
 def test_question_pauses_the_run_and_its_answer_reaches_the_session(cli, bot, models):
     calls = cli.shell("echo x >> log")["tool_calls"]
     calls += cli.own("ask_user", question="Which colour?")["tool_calls"]
@@ -61,6 +60,7 @@ def test_question_pauses_the_run_and_its_answer_reaches_the_session(cli, bot, mo
     assert "teal" in models.requests[1].text and bot.file("log") == "x\n"
 
 
+@only(CODEX)
 def test_agent_works_on_while_its_async_question_is_open(cli, bot, models):
     asking = cli.own("ask_user_async", question="Which colour?")
     models.load(
@@ -78,6 +78,7 @@ def test_step_cap_earns_one_last_call_without_tools(cli, bot, models):
     assert [bool(request.tools) for request in models.requests] == [True, True, False]
 
 
+@only(CLAUDE)
 def test_budget_stops_the_agent_before_its_next_call(cli, bot, models):
     models.load({"@work@": [cli.shell("echo x >> log") | {"times": 3}, {"text": "done"}]})
     stopped = bot.write().run("--max-tokens", "30")
@@ -97,6 +98,7 @@ def test_errors_are_retried_in_the_same_session(cli, bot, models):
     assert "marked" in models.requests[-1].tool_results[0] and bot.file("log") == "marked\n"
 
 
+@only(CLAUDE)
 def test_silent_cli_is_ended(cli, bot, models):
     models.load({"@work@": [{"text": "late", "delay": 100}]})
     env = {f"ITERION_{cli.name.upper()}_STREAM_IDLE_TIMEOUT": "1s", "ITERION_MODEL_ATTEMPTS": 1}
@@ -104,7 +106,7 @@ def test_silent_cli_is_ended(cli, bot, models):
     assert result["status"] == "failed_resumable" and "stalled" in json.dumps(result)
 
 
-@only_claude
+@only(CLAUDE)
 def test_provider_chain_moves_on_after_an_error(cli, bot, models):
     models.load({"@work@": [{"error": 529}, {"error": 404}, {"text": "not streamed"}]})
     result = bot.write('provider: "auto:claude-opus-4-8,auto:claude-haiku-4-5"').run()
@@ -113,7 +115,7 @@ def test_provider_chain_moves_on_after_an_error(cli, bot, models):
     assert models.requests[0].model == "claude-opus-4-8"
 
 
-@only_claude
+@only(CLAUDE)
 @pytest.mark.parametrize(("version", "used"), [("99.0.0", True), ("1.0.0", False)])
 def test_users_own_program_is_used_unless_it_is_too_old(cli, bot, models, iterion, version, used):
     bundled = "import claude_agent_sdk as s; print(s.__path__[0] + '/_bundled/claude')"

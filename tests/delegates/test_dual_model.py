@@ -13,7 +13,7 @@ VERDICT = {"remaining_issues": [], "confidence": "high"}
 
 
 @pytest.mark.skipif(not BOT.exists() or not shutil.which("node"), reason="needs the bot and node")
-def test_refiners_alternate_until_the_plan_is_ready(iterion, models, request):
+def test_refiners_alternate_until_the_plan_is_ready(iterion, models):
     replies = {
         "expert en planification": [PLAN],
         "specialise en synthese": [PLAN],
@@ -30,7 +30,7 @@ def test_refiners_alternate_until_the_plan_is_ready(iterion, models, request):
     report = "console.log(JSON.stringify({valid: true, errors: [], file_count: 0}))"
     iterion.write("_tools/validate_syntax.js", report)
     inputs = {"task_description": "t", "acceptance_criteria": "a"}
-    with using(CLAUDE, iterion, request.config):
+    with using(CLAUDE, iterion):
         result = iterion.json("run", BOT, *(f"--var={k}={value}" for k, value in inputs.items()))
     assert result["status"] == "finished"
     refiners = [call.model for call in models.requests if call.marker == "expert en raffinage"]

@@ -13,9 +13,7 @@ FIX = "sed -i 's/% 4 == 0/& and (year % 100 != 0 or year % 400 == 0)/' calendar_
 
 
 @pytest.mark.parametrize("backend", [CLAW, CLAUDE, CODEX], ids=lambda backend: backend.name)
-def test_example_fixes_and_merges_although_the_worker_is_killed(
-    backend, private_iterion, models, request
-):
+def test_example_fixes_and_merges_although_the_worker_is_killed(backend, private_iterion, models):
     iterion = private_iterion
     shutil.copytree(EXAMPLE / "project", iterion.project, dirs_exist_ok=True)
 
@@ -33,7 +31,7 @@ def test_example_fixes_and_merges_although_the_worker_is_killed(
         }
     )
     worktree = iterion.store.worktrees / "leap"
-    with using(backend, iterion, request.config):
+    with using(backend, iterion):
         running = iterion.start("run", EXAMPLE / "main.bot", "--run-id", "leap", "--json")
         until(lambda: (worktree / "begun").exists() or running.poll() is not None)
         assert running.poll() is None, running.result()

@@ -1,6 +1,8 @@
 """An agent that is killed or cancelled goes on in its session. A killed worker: see test_example."""
 
-from agent_clis import agent_processes
+import sys
+
+from agent_clis import CLAUDE, CODEX, agent_processes, only
 from harness import alive, kill, until
 
 SLOW = "echo x >> log; sh -c 'echo $$ > pid; exec sleep 100'"
@@ -13,16 +15,25 @@ def started(cli, bot, models):
 
 
 def check_went_on(result, bot, models):
-    assert (
-        result["outputs"]["work"]["text"] == "done" and result["outputs"]["work"]["_tokens"] >= 30
-    )
+    assert result["status"] == "finished", result.get("error")
+    output = result["outputs"]["work"]
+    assert output["text"] == "done" and output["_tokens"] >= 30
     assert len(models.requests) == 3 and bot.file("log") == "x\n"
     assert "interrupted" in models.requests[2].user and "sleep 100" in models.requests[2].user
 
 
-def test_killed_agent_resumes_its_session(cli, bot, models, iterion):
+@only(CODEX)
+def test_agent_whose_driver_is_killed_is_ended_and_resumes_its_session(cli, bot, models, iterion):
+    running, sleeper = started(cli, bot, models)
+    kill(*(p.pid for p in agent_processes(iterion.project) if p.cmdline()[:1] == [sys.executable]))
+    check_went_on(running.result().json, bot, models)
+    assert not alive(sleeper)
+
+
+@only(CLAUDE)
+def test_agent_killed_with_its_worker_resumes_its_session(cli, bot, models, iterion):
     running, _ = started(cli, bot, models)
-    kill(*(process.pid for process in agent_processes(iterion.project)))
+    kill(iterion.machine.pids()["worker"], *(p.pid for p in agent_processes(iterion.project)))
     check_went_on(running.result().json, bot, models)
 
 

@@ -7,7 +7,7 @@ import sys
 
 import fake_models
 import pytest
-from agent_clis import CLAUDE
+from agent_clis import CLAUDE, only
 
 SECRET = "s3cret-value-of-the-forge"
 MARK = "__ITERION_SECRET_forge__"
@@ -33,7 +33,7 @@ def test_node_that_only_reads_cannot_write_but_can_read_git(cli, bot, models, it
     assert not {"Bash", "Write", "Edit", "WebFetch"} & set(models.requests[0].tools)
 
 
-@pytest.mark.parametrize("cli", [CLAUDE], ids=["claude_code"], indirect=True)
+@only(CLAUDE)
 def test_subagent_is_held_to_the_nodes_limits_and_is_paid_for(cli, bot, models):
     task = {"description": "d", "prompt": "@sub@ write", "subagent_type": "general-purpose"}
     models.load(

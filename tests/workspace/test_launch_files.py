@@ -6,8 +6,8 @@ import subprocess
 import tarfile
 
 import pytest
-
 from iterion_temporal.activities.furnishing import furnish
+
 from iterion_temporal.attachments import LARGEST_FILE, attach
 from iterion_temporal.engine.setup import Launch
 from iterion_temporal.errors import IterionError

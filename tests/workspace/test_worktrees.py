@@ -7,9 +7,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-
 from iterion_temporal.activities import merging, worktrees
 from iterion_temporal.activities.context import Plan, StepContext
+
 from iterion_temporal.engine.setup import Launch, MergeOptions, Setup
 from iterion_temporal.engine.steps import Merge, Outcome, ReadDiff, RunCommand, Step
 from iterion_temporal.errors import BadInput, NodeError
