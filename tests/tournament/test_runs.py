@@ -88,10 +88,10 @@ tool keep:\n  command: "printf %s {{outputs.pick.winner.text}} | cat > won\""""
     assert output["matches"][0]["reasoning"] == long["object"]["reasoning"]
 
 
-def test_matches_run_on_claude_code(iterion, models, pytestconfig):
+def test_matches_run_on_claude_code(iterion, models):
     models.load({"tastier": [verdict("B")]})
     iterion.write("pick.bot", tournament('backend: "claude_code"', candidates=FRUIT[:2]))
-    with using(CLAUDE, iterion, pytestconfig):
+    with using(CLAUDE, iterion):
         output = iterion.json("run", "pick.bot")["outputs"]["pick"]
     assert (output["winner"]["text"], output["_backend"]) == ("banana", "claude_code")
 
