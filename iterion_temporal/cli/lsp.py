@@ -1,5 +1,6 @@
 """`iterion lsp`."""
 
+import gc
 from importlib.util import find_spec
 from typing import Annotated
 
@@ -17,4 +18,6 @@ def lsp(
         raise IterionError("the language server is an extra: pip install 'iterion-temporal[lsp]'")
     from ..lsp.server import server
 
+    gc.freeze()
+    gc.set_threshold(200_000)  # a large bot makes about this many objects at each keystroke
     server.start_io()

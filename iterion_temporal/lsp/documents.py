@@ -59,13 +59,17 @@ class Documents:
 
     def diagnostics(self) -> list[tuple[str, Diagnostic]]:
         """Each with the URI of the document that it was found through."""
-        found: list[tuple[str, Diagnostic]] = []
-        compilations = {self.compilation(document): uri for uri, document in self.open.items()}
-        for compilation, uri in compilations.items():
+        own = {document.path: self.compilation(document) for document in self.open.values()}
+        uris = {self.compilation(document): uri for uri, document in self.open.items()}
+        return [
+            (uri, found)
+            for compilation, uri in uris.items()
+            for found in with_lints(compilation)
+            # An open sub-bot speaks for itself: its parent has only read what is on disk.
+            if not (path := found.span.source.path) or own.get(path, compilation) is compilation
             # A fragment that nothing imports yet is not meant to have a workflow.
-            stray = bool(_possible_mains(self.open[uri].path))
-            found += [(uri, d) for d in with_lints(compilation) if not (stray and d.code == "C006")]
-        return found
+            if not (found.code == "C006" and _possible_mains(path))
+        ]
 
     def _compile(self, main: Document | Path) -> Compilation:
         if main not in self._compiled:

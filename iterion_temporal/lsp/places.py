@@ -37,7 +37,7 @@ class Place:
             if is_edge(header):
                 return body  # the rest is its `with { … }`
             rule = rule_of(header, body)
-            body = _GROUP if rule is DECLARATIONS["group"] else rule and rule.body
+            body = _GROUP if rule is DECLARATIONS["group"] else rule.body if rule else None
         return body
 
     @property
@@ -68,7 +68,7 @@ def is_edge(line: Line) -> bool:
 
 
 def rule_of(line: Line, body: Body | None) -> Property | None:
-    return (body and line and (body.properties.get(str(line[0].data)) or body.entries)) or None
+    return body.properties.get(str(line[0].data), body.entries) if body and line else None
 
 
 def place_at(document: Document, offset: int) -> Place | None:

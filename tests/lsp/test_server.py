@@ -143,6 +143,15 @@ async def test_an_unsaved_fragment_is_checked_through_its_main_file(editor, tmp_
     assert found.uri == fragment.as_uri()
 
 
+async def test_an_open_subbot_is_not_judged_by_its_saved_text(editor, tmp_path):
+    child, parent = tmp_path / "child.bot", (tmp_path / "parent.bot").as_uri()
+    child.write_text("workflow w:\n  entry: ghost")
+    editor.open(parent, 'subbot s:\n  source: "child.bot"\nworkflow w:\n  entry: s\n  s -> done')
+    await editor.shows(child.as_uri(), "C008")
+    editor.open(child.as_uri(), "workflow w:\n  entry: done")
+    await editor.shows(child.as_uri())
+
+
 @pytest.mark.parametrize(
     ("marked", "declaration"),
     [

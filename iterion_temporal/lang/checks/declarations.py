@@ -3,6 +3,7 @@
 import ipaddress
 import posixpath
 import re
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 from ..bot import Bot
@@ -75,7 +76,10 @@ def mcp_transports(bot: Bot) -> Findings:
     for server in bot.mcp_servers.values():
         fault = server_fault(*map(server.get, ("transport", "command", "args", "url")))
         if fault and not server.broken:
-            yield error("C025", server.key.span, f"{server.label} {fault}")
+            found = error("C025", server.key.span, f"{server.label} {fault}")
+            # To iterion 0.20's C025 a blank setting is a setting; it finds the fault only later.
+            blank = server.get("command" if server.get("transport") == "stdio" else "url").isspace()
+            yield replace(found, code="M002") if blank else found
 
 
 def mcp_authentication(bot: Bot) -> Findings:
