@@ -33,6 +33,8 @@ class Effect:
         self.records = Records.of(context)
         self.started = time.monotonic()
         self.irreplaceable = False  # the outcome could not be written down
+        self.attempts = 0  # that are waiting for it here
+        self.known_to = ""  # the execution in whose history the janitor has found it
         self._handler = handler
         self._stop = asyncio.get_running_loop().create_future()
         # An empty context, so that nothing in the task can reach the attempt that started it.

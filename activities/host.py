@@ -74,7 +74,13 @@ class Activities:
         except (NodeError, OSError) as error:
             return failed(error)
         effect = self._effects.join(StepContext(plan, call.step), _handle)
-        await _beat_until(effect.task, lambda: plan.secrets.hide(effect.context.progress))
+        if call.stopped:
+            effect.stop()
+        effect.attempts += 1
+        try:
+            await _beat_until(effect.task, lambda: plan.secrets.hide(effect.context.progress))
+        finally:
+            effect.attempts -= 1
         return effect.task.result()
 
     @activity.defn(name=contracts.PREPARE)
@@ -89,7 +95,7 @@ class Activities:
         stop = Stop.model_validate(request)
         try:
             run_id = (await self._plans.load(stop.plan)).run_id
-        except NodeError:
+        except (NodeError, OSError):
             run_id = activity.info().workflow_id or ""
         stopping = asyncio.gather(
             *(self._effects.stop(Records(self._store, run_id, key)) for key in stop.keys)

@@ -1,11 +1,16 @@
-"""End the effects of runs that were closed from outside, which no workflow will ever stop."""
+"""End the effects that no workflow will ever stop: their run was closed from outside, or reset."""
 
 import asyncio
+import json
 import time
+from contextlib import suppress
 
-from temporalio.client import Client
+from temporalio.api.common.v1 import Payload
+from temporalio.client import Client, WorkflowExecutionDescription
 from temporalio.service import RPCError, RPCStatusCode
 
+from iterion_temporal.contracts import CHECK
+from iterion_temporal.errors import NodeError
 from iterion_temporal.store import Store
 
 from .commands.process import processes_in
@@ -30,19 +35,55 @@ async def patrol(client: Client, store: Store, effects: Effects) -> None:
             if time.monotonic() - effect.started >= PATROL_SECONDS:
                 watched.setdefault(effect.context.plan.run_id, {})[key] = effect.records
         for run_id, steps in watched.items():
-            if await _is_closed(client, run_id, ours=not effects.running.keys().isdisjoint(steps)):
-                await asyncio.gather(*map(effects.stop, steps.values()))
-                for key in steps:
+            with suppress(RPCError, NodeError):  # the next round tries again
+                keys = await _abandoned(client, run_id, list(steps), effects)
+                await asyncio.gather(*(effects.stop(steps[key]) for key in keys))
+                for key in keys:
                     effects.running.pop(key, None)
         left_behind = await asyncio.to_thread(_still_running, left_behind)
 
 
-async def _is_closed(client: Client, run_id: str, ours: bool) -> bool:
+async def _abandoned(client: Client, run_id: str, keys: list[str], effects: Effects) -> list[str]:
     try:
-        return (await client.get_workflow_handle(run_id).describe()).close_time is not None
+        run = await client.get_workflow_handle(run_id).describe()
     except RPCError as error:
         # An unknown run was deleted, unless we never saw it: then it may be another server's.
-        return ours and error.status == RPCStatusCode.NOT_FOUND
+        ours = not effects.running.keys().isdisjoint(keys)
+        return keys if ours and error.status == RPCStatusCode.NOT_FOUND else []
+    if run.close_time:
+        return keys
+    await _look_after_sub_bot(client, run)
+    unattended = [
+        key
+        for key in keys
+        if not (effect := effects.running.get(key))
+        or not (effect.attempts or effect.task.done() or effect.known_to == run.run_id)
+    ]
+    if not unattended:
+        return []
+    inputs = await _inputs_of(client, run)
+    for key in unattended:
+        if key in inputs and (effect := effects.running.get(key)):
+            effect.known_to = run.run_id
+    return [key for key in unattended if key not in inputs]
+
+
+async def _look_after_sub_bot(client: Client, run: WorkflowExecutionDescription) -> None:
+    """A parent that was terminated cannot tell its children, so the one below it is made to ask."""
+    while run.parent_id:
+        child, run = run.id, await client.get_workflow_handle(run.parent_id).describe()
+        if run.close_time:
+            await client.get_workflow_handle(child).signal(CHECK)
+            return
+
+
+async def _inputs_of(client: Client, run: WorkflowExecutionDescription) -> str:
+    """Of the execution and its activities. A step's key is in these before the step starts."""
+    payloads: list[Payload] = []
+    async for event in client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history_events():
+        payloads += event.workflow_execution_started_event_attributes.input.payloads
+        payloads += event.activity_task_scheduled_event_attributes.input.payloads[:1]
+    return await asyncio.to_thread(json.dumps, await client.data_converter.decode(payloads))
 
 
 def _left_behind(store: Store) -> list[tuple[str, Records]]:

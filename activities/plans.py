@@ -48,7 +48,7 @@ class Plans:
         """Beside the run's receipts, so that a worker with other receipts cannot find it."""
         data = record.model_dump_json(exclude_defaults=True).encode()
         plan = f"{run_folder_name(record.run_id)}/{hashlib.sha256(data).hexdigest()[:24]}"
-        if not (path := self._path(plan)).exists():
+        if not (path := self._path(plan)).exists() or path.read_bytes() != data:
             write_durably(path, data)
         return self._remember(plan, record, environment).setup
 
@@ -63,10 +63,10 @@ class Plans:
     def _read(self, plan: str) -> Plan:
         try:
             record = Record.model_validate_json(self._path(plan).read_bytes())
-        except FileNotFoundError:
+        except (FileNotFoundError, ValueError):
             raise NodeError(
-                f"{self.store.receipts} is not the run's receipt store, or was emptied, so this "
-                "step may already have run; workers on one queue must share their store",
+                f"{self.store.receipts} is not the run's receipt store, or was emptied or damaged, "
+                "so this step may already have run; workers on one queue must share their store",
                 OUTCOME_UNKNOWN,
             ) from None
         return self._remember(plan, record, self.environment(record.run_id, record.launch_id))

@@ -65,7 +65,7 @@ class FolderBlobs(Blobs):
 
     def _write(self, digest: str, data: bytes) -> None:
         path = self.folder / digest
-        if path.is_file() and path.stat().st_size == len(data):
+        if path.is_file() and path.read_bytes() == data:  # else it mends a damaged one
             path.touch()  # `prune` spares what was put lately
         else:
             write_durably(path, data)

@@ -10,7 +10,7 @@ import json
 from pydantic import BaseModel
 
 from .engine.setup import Launch, Setup, overlay
-from .engine.state import RunState
+from .engine.state import Ceiling, RunState
 from .engine.steps import Failure, Note, Step
 from .lang.ir import Budget, Frozen, Json, JsonObject, Permissions, Program
 from .summary import Summary
@@ -29,6 +29,9 @@ STEP_ACTIVITIES = {
 }
 PREPARE = "iterion.prepare"  # local: Preparation -> Prepared
 STOP = "iterion.stop"  # Stop -> None; the stopped steps then report for themselves
+
+# Signals between a run and its sub-bots. CHECK makes one report, and so learn of a closed parent.
+ORDER, REPORT, CHECK = "iterion.order", "iterion.report", "iterion.check"
 
 # Search attributes
 BOT, STATUS, GATES = "IterionBot", "IterionStatus", "IterionGates"
@@ -52,6 +55,7 @@ class RunInput(Frozen):
     summary: Summary = Summary()
     previous: str = ""  # the execution that holds the events before these
     reopened: bool = False  # that execution was closed, and an operator resumes the run
+    winding_up: bool = False  # but first what it left under way is cancelled
     # Believed only from a parent or from continue-as-new, for which the server vouches.
     launch_id: str = ""
     heard: int = 0  # a sub-bot: the number of its parent's last order
@@ -79,6 +83,17 @@ class Changes(Frozen):
         )
 
 
+class Order(Frozen):
+    """A parent's word to its sub-bot."""
+
+    number: int
+    action: str
+    launch_id: str
+    gate: str = ""
+    answers: JsonObject | None = None
+    ceilings: list[Ceiling] = []
+
+
 class Preparation(Frozen):
     run_id: str
     launch_id: str
@@ -96,6 +111,7 @@ class Call(Frozen):
     format: int
     plan: str
     step: Step
+    stopped: bool = False  # it only reports what an earlier attempt did, and starts nothing
 
 
 class Stop(Frozen):

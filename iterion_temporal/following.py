@@ -23,6 +23,7 @@ PASSING = (
     RPCStatusCode.RESOURCE_EXHAUSTED,
 )
 _BUSY_AFTER, _BUSY_PAUSE = 8, 0.15
+_HOPELESS_ATTEMPT = 4
 
 
 class UnknownRun(IterionError):
@@ -95,12 +96,26 @@ class Follower:
             ),
             retry=True,
         )
-        if not response.history.events and self._connection.local:
-            await self._connection.has_worker()  # the silence may be that of a dead worker
+        if not response.history.events:
+            await self._explain_silence()
         self._token = response.next_page_token
         self._quick_pages = self._quick_pages + 1 if clock.time() - asked < _BUSY_PAUSE else 0
         new = [event for event in response.history.events if event.event_id > execution.length]
         return [said for event in new for said in await execution.read(event)]
+
+    async def _explain_silence(self) -> None:
+        """It may be that of a dead worker, or of a task that fails whenever it is tried."""
+        connection, execution = self._connection, self.execution
+        if connection.local:
+            await connection.has_worker()
+        if execution.problem:
+            handle = connection.client.get_workflow_handle(execution.run_id, run_id=execution.id)
+            task = (await handle.describe()).raw_description.pending_workflow_task
+            if task.attempt >= _HOPELESS_ATTEMPT:
+                raise IterionError(
+                    f"run {execution.run_id} cannot move: {execution.problem}\n"
+                    "  hint: it stays open, and goes on by itself once that is put right"
+                )
 
     def _move_to(self, execution_id: str) -> None:
         old, self._token, self._length = self.execution, b"", 0

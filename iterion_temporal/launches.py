@@ -90,5 +90,5 @@ def save_environment(store: Store, launch_id: str, environment: Environment) -> 
 def load_environment(store: Store, launch_id: str) -> Environment | None:
     try:
         return Environment.model_construct(**json.loads(launch_file(store, launch_id).read_bytes()))
-    except FileNotFoundError:
+    except (FileNotFoundError, ValueError):  # a damaged file is no better than none
         return None

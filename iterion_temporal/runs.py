@@ -16,7 +16,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from . import contracts
 from .connection import Connection
-from .contracts import Changes, launch_id_of, plain
+from .contracts import launch_id_of, plain
 from .engine.setup import Launch
 from .errors import IterionError
 from .following import PASSING, Follower, patiently
@@ -24,7 +24,7 @@ from .history import Execution, earlier_executions, read_execution
 from .lang.ir import JsonObject
 from .launches import Environment, launch_file, load_environment, save_environment
 from .launching import bound_input, nonce, own_environment
-from .resuming import ResumeOptions, changes_for, gate_to_answer, with_files_found
+from .resuming import ResumeOptions, changes_for, gate_to_answer, needs_winding_up, with_files_found
 from .run_info import RunInfo, whole
 from .summary import ENDS, STOPS
 
@@ -32,6 +32,10 @@ T = TypeVar("T")
 _TRIES = 6
 _WORKER_PATIENCE = timedelta(seconds=20)
 _MOVED_ON = (RPCStatusCode.NOT_FOUND, RPCStatusCode.FAILED_PRECONDITION, RPCStatusCode.ABORTED)
+
+
+class _Refused(IterionError):
+    pass
 
 
 def search_attributes(bot: str, status: str) -> TypedSearchAttributes:
@@ -174,7 +178,7 @@ class Run:
                 if first.input == input:  # an earlier try got through
                     return first.id
                 launch_file(connection.store, launch_id_of(input)).unlink(missing_ok=True)
-                raise IterionError(f"there is already a run '{self.id}'") from None
+                raise _Refused(f"there is already a run '{self.id}'") from None
             return handle.result_run_id or ""
 
         self._follower = Follower(connection, self.id, await self._call(start))
@@ -219,20 +223,30 @@ class Run:
         """Make a stopped run go on, in this process's environment. One that is going is let be."""
         options = options or ResumeOptions()
         execution = await self.execution()
-        status, gates = execution.status, execution.summary.gates
-        self._next_seq = execution.summary.seq
+        status, self._next_seq = execution.status, execution.summary.seq
         if status in ENDS:
             raise IterionError(f"run {self.id} has {status}, and cannot be resumed")
         if status not in STOPS and not answers:
             if options != ResumeOptions(options.file, options.force):
                 raise IterionError(f"run {self.id} is going; cancel it first to change its limits")
             return
+        try:
+            if execution.closed:
+                await self._reopen(execution, options, answers, gate)
+            else:
+                await self._move_on(execution, options, answers, gate)
+        except _Refused:
+            # Another command, or a signal, may have done the same a moment earlier.
+            now = await self.execution()
+            unmoved = (now.id, now.status) == (execution.id, status)
+            if answers or options != ResumeOptions(options.file) or unmoved:
+                raise
+
+    async def _move_on(
+        self, execution: Execution, options: ResumeOptions, answers: JsonObject | None, gate: str
+    ) -> None:
+        status, gates = execution.status, execution.summary.gates
         changes, environment = changes_for(execution, options, self.connection)
-        if execution.closed:
-            await self._reopen(execution, changes, environment)
-            if answers and (await self.wait()).gates:
-                await self.answer(answers, gate, options)
-            return
         name, request = "resume", {"step": execution.summary.failure.get("step")}
         recovering = bool(gates) and all(found["kind"] == "recovery" for found in gates)
         if not recovering and (gate or status not in STOPS or status == "paused_waiting_human"):
@@ -251,7 +265,7 @@ class Run:
             save_environment(self.connection.store, launch_id, environment)
         if refusal := await self._request(name, request, execution):
             launch_file(self.connection.store, launch_id).unlink(missing_ok=True)
-            raise IterionError(refusal)
+            raise _Refused(refusal)
 
     async def cancel(self) -> None:
         """Stop the run's commands and model calls. It can be resumed."""
@@ -262,9 +276,10 @@ class Run:
             handle = self.connection.client.get_workflow_handle(self.id)
             await self._call(lambda: handle.signal("cancel", {"execution": execution.id}))
             raise IterionError(f"the cancellation is recorded, but {self.connection.no_worker()}")
-        if execution.status != "cancelled" and (
-            refusal := await self._request("cancel", {}, execution)
-        ):
+        if execution.status == "cancelled":
+            return
+        refusal = await self._request("cancel", {}, execution)
+        if refusal and not refusal.endswith("already cancelled"):  # another request came first
             raise IterionError(refusal)
 
     async def emit(self, event: str, payload: JsonObject | None = None) -> None:
@@ -304,14 +319,27 @@ class Run:
                 return ""  # it had got through
         raise IterionError(f"no worker took up the request for run {self.id}; try again")
 
-    async def _reopen(self, closed: Execution, changes: Changes, environment: Environment) -> None:
+    async def _reopen(
+        self, closed: Execution, options: ResumeOptions, answers: JsonObject | None, gate: str
+    ) -> None:
         from .rewind import state_to_reopen
 
-        launch, state, summary = await state_to_reopen(self.connection, closed, changes)
+        changes, environment = changes_for(closed, options, self.connection)
+        unchanged = changes.model_copy(update={"program": None})
+        launch, state, summary = await state_to_reopen(self.connection, closed, unchanged)
+        winding_up = needs_winding_up(state, changes)
+        if changes.program and not winding_up:
+            launch, state, summary = await state_to_reopen(self.connection, closed, changes)
         self._awaited_seq = summary.seq + 1
+        carried = {"state": state, "summary": summary, "previous": closed.id}
         await self.start_execution(
-            environment, launch, state=state, summary=summary, previous=closed.id, reopened=True
+            environment, launch, **carried, reopened=True, winding_up=winding_up
         )
+        if winding_up:
+            await self.wait()
+            await self.resume(options)
+        if answers and (await self.wait()).gates:
+            await self.answer(answers, gate, options)
 
     async def _call(self, call: Callable[[], Awaitable[T]]) -> T:
         return await patiently(self.connection, self.id, call)

@@ -18,6 +18,7 @@ from .journal import Journal
 
 MAX_PENDING = 500  # the server wedges a run with more than 2,000
 MAX_BYTES_A_TASK = 1_000_000  # and terminates one whose task outgrows a gRPC message
+MAX_BYTES_PENDING = 12_000_000  # each execution schedules them again, in a history of 50 MB
 _NO_LIMIT = timedelta(days=3650)
 # Only a lost worker is retried here, and its retry joins the effect or reads its receipt.
 RETRY = RetryPolicy(timedelta(milliseconds=100), maximum_interval=timedelta(seconds=2))
@@ -27,49 +28,62 @@ class Dispatcher:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self.queued: deque[Perform] = deque()
-        self.to_stop: list[str] = []
-        self.running: set[str] = set()
+        self._to_stop: list[str] = []
+        self._stopped: set[str] = set()
+        self.running: dict[str, int] = {}  # key -> bytes
+        self.running_bytes = 0
         self.returned: list[tuple[str, workflow.ActivityHandle[Any]]] = []
         self._task = self._bytes = 0
 
     @property
     def is_held_back(self) -> bool:
         """Whether steps wait for nothing but the next workflow task."""
-        return bool(self.queued) and len(self.running) < MAX_PENDING
+        has_room = len(self.running) < MAX_PENDING and self.running_bytes < MAX_BYTES_PENDING
+        return bool(self.queued) and has_room
+
+    def stop(self, keys: tuple[str, ...]) -> None:
+        self._to_stop += keys
+        self._stopped.update(keys)
 
     def dispatch(self, setup: Setup) -> None:
         if (task := workflow.info().get_current_history_length()) != self._task:
             self._task, self._bytes = task, 0
-        if self.to_stop:
+        heartbeat = timedelta(seconds=setup.heartbeat_timeout)
+        if self._to_stop:
             workflow.start_activity(
                 STOP,
-                plain(Stop(plan=setup.plan, keys=tuple(self.to_stop))),
-                start_to_close_timeout=timedelta(seconds=30),
+                plain(Stop(plan=setup.plan, keys=tuple(self._to_stop))),
+                start_to_close_timeout=_NO_LIMIT,
+                heartbeat_timeout=heartbeat,
                 retry_policy=RETRY,
                 summary="stop",
             )
-            self.to_stop = []
+            self._to_stop = []
         while self.is_held_back and self._bytes < MAX_BYTES_A_TASK:
-            self._start(self.queued.popleft(), setup)
+            self._start(self.queued.popleft(), setup.plan, heartbeat)
 
-    def _start(self, effect: Perform, setup: Setup) -> None:
+    def _start(self, effect: Perform, plan: str, heartbeat: timedelta) -> None:
         step = effect.step
-        arguments = [plain(Call(format=FORMAT, plan=setup.plan, step=step)), self._journal.page()]
-        self._bytes += size_of(arguments)
+        call = plain(Call(format=FORMAT, plan=plan, step=step, stopped=step.key in self._stopped))
+        page = self._journal.page()
+        size = self.running[step.key] = size_of(call)
+        self.running_bytes += size
+        self._bytes += size + size_of(page)
         handle = workflow.start_activity(
             STEP_ACTIVITIES[step.work.kind],
-            args=arguments,
+            args=[call, page],
             start_to_close_timeout=_NO_LIMIT,
-            heartbeat_timeout=timedelta(seconds=setup.heartbeat_timeout),
+            heartbeat_timeout=heartbeat,
             retry_policy=RETRY,
             summary=effect.summary.encode()[:120].decode(errors="ignore"),
         )
-        self.running.add(step.key)
         handle.add_done_callback(lambda _: self.returned.append((step.key, handle)))
 
     def outcomes(self) -> list[tuple[str, Outcome]]:
         returned, self.returned = self.returned, []
-        self.running.difference_update(key for key, _ in returned)
+        for key, _ in returned:
+            self.running_bytes -= self.running.pop(key, 0)
+            self._stopped.discard(key)
         return [(key, _outcome(handle)) for key, handle in returned]
 
 

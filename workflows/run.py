@@ -12,7 +12,17 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from iterion_temporal import contracts
-from iterion_temporal.contracts import Changes, Preparation, Prepared, RunInput, plain
+from iterion_temporal.contracts import (
+    CHECK,
+    ORDER,
+    REPORT,
+    Changes,
+    Order,
+    Preparation,
+    Prepared,
+    RunInput,
+    plain,
+)
 from iterion_temporal.engine.machine import ENDED, STOPPED, Machine
 from iterion_temporal.engine.run import Perform, Refused, StopSteps
 from iterion_temporal.engine.setup import Launch
@@ -20,7 +30,7 @@ from iterion_temporal.engine.state import Report, RunState
 from iterion_temporal.lang.ir import JsonObject
 
 from .dispatch import RETRY, Dispatcher
-from .family import ORDER, REPORT, Children, Parent
+from .family import Children, Parent
 from .journal import Journal
 
 _LONGEST_HISTORY, _LARGEST_HISTORY = 8000, 8_000_000
@@ -46,7 +56,9 @@ class BotRun:
         state = input.state or RunState()
         self.machine = Machine(info.workflow_id, input.launch, state, lambda: workflow.uuid4().hex)
         self.machine.now = workflow.time()
-        if input.reopened:
+        if input.winding_up:
+            self.machine.wind_up()
+        elif input.reopened:
             self.machine.reopen()
         self.journal = Journal(input.summary)
         self._dispatcher = Dispatcher(self.journal)
@@ -87,6 +99,8 @@ class BotRun:
             machine.deliver(key, outcome)
             self._moves += 1
         self._prepare()
+        if machine.program.subbots:
+            machine.allow_children(0 if self._is_due_for_renewal() else self._children.room)
         machine.settle()
         effects, events = machine.take()
         self.journal.add(events)
@@ -94,7 +108,7 @@ class BotRun:
             if isinstance(effect, Perform):
                 dispatcher.queued.append(effect)
             elif isinstance(effect, StopSteps):
-                dispatcher.to_stop += effect.keys
+                dispatcher.stop(effect.keys)
             else:
                 self._children.carry_out(effect, self.launch_id)
         if self._preparing:
@@ -105,7 +119,7 @@ class BotRun:
         self.journal.write()
         self.journal.show()
         if self._parent:
-            self._parent.inform()
+            self._parent.inform(self.journal.summary.updated_at)
         if self._children.is_busy or (self._parent and self._parent.is_busy):
             renewing = False
         elif self._may_close():
@@ -167,7 +181,7 @@ class BotRun:
             or bool(self._draining_until)
             or self._moves >= enough
             or info.get_current_history_length() > _LONGEST_HISTORY
-            or info.get_current_history_size() > _LARGEST_HISTORY
+            or info.get_current_history_size() > _LARGEST_HISTORY + self._dispatcher.running_bytes
         )
 
     def _renew(self) -> None:
@@ -241,16 +255,18 @@ class BotRun:
     @workflow.signal(dynamic=True)
     def other_signal(self, name: str, arguments: Sequence[RawValue]) -> None:
         def act(_: JsonObject) -> None:
+            if name == CHECK and self._parent:
+                return self._parent.check()
             if name not in (ORDER, REPORT) or not arguments:
                 raise Refused(
                     f"there is no signal '{name[:80]}'; use answer, resume, cancel or emit"
                 )
             message = workflow.payload_converter().from_payload(arguments[0].payload)
             if name == REPORT:
-                self.machine.child_reported(Report.model_validate(message))
+                self._children.hear(Report.model_validate(message), self.launch_id)
             elif self._parent:
-                self._parent.obey(message)
-                self.launch_id = message["launch_id"]
+                self._parent.obey(order := Order.model_validate(message))
+                self.launch_id = order.launch_id
 
         self._request(name[:80], act, ())
 

@@ -128,6 +128,12 @@ class Machine(Run):
             visit.results[tag] = outcome.model_copy(update={"notes": ()})
         self.wake(id)
 
+    def allow_children(self, room: int) -> None:
+        self.child_room = room
+        if room > 0:
+            self.ready |= dict.fromkeys(self.awaiting_room)
+            self.awaiting_room = []
+
     def child_reported(self, report: Report) -> None:
         children.receive(self, report)
 
@@ -181,6 +187,11 @@ class Machine(Run):
         for branch in self.state.branches.values():
             if branch.visit.child:
                 branch.visit.progress["resume"] = True
+
+    def wind_up(self) -> None:
+        """In a new execution, stop what the last one had under way when it was closed."""
+        halting.halt(self, Halt(status="cancelled", reason="its execution was closed"))
+        halting.interrupt(self, self.state.branches[TRUNK])
 
     def cancel(self, reason: str) -> None:
         halt = self.state.halt

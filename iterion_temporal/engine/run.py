@@ -62,6 +62,8 @@ class Run:
         self.effects: list[Effect] = []
         self.watcher: Callable[[JsonObject], None] | None = None  # sees the state at each event
         self.ready: dict[str, None] = dict.fromkeys(state.branches)
+        self.child_room = float("inf")  # how many more sub-bots the driver can start now
+        self.awaiting_room: list[str] = []
         self.owners = {
             step.key: (branch.id, tag)
             for branch in state.branches.values()

@@ -76,3 +76,37 @@ def test_a_terminated_child_fails_its_node(bot, models):
     (gate,) = bot.run(PARENT)["gates"]
     bot.temporal("terminate", gate["child_run_id"])
     assert "has closed" in bot.reaches("failed_resumable")["error"]
+
+
+def test_many_large_sub_bots_start_a_few_at_a_time(bot):
+    """Together they outgrow a workflow task, for which the server terminates a run."""
+    padding = "\n".join(["  " + "x" * 98] * 2000)
+    child = 'compute c:\n  expr:\n    n: "1"\nworkflow child:\n  entry: c\n  c -> done\n'
+    bot.iterion.write("child.bot", f"prompt padding:\n{padding}\n{child}")
+    result = bot.run("""
+        tool plan:
+          language: python
+          script: `print('{"jobs": %s}' % list(range(25)))`
+        router each:
+          mode: fan_out_each
+          over: "{{outputs.plan.jobs}}"
+        subbot helper:
+          source: "child.bot"
+        compute gather:
+          await: wait_all
+          expr:
+            count: "length(outputs.each.results)"
+        workflow wide:
+          entry: plan
+          plan -> each
+          each -> helper
+          helper -> gather
+          gather -> done
+    """)
+    assert result["outputs"].get("gather") == {"count": 25}, result
+    (history,) = bot.temporal.histories(bot.id)
+    tasks = [
+        event.start_child_workflow_execution_initiated_event_attributes.workflow_task_completed_event_id
+        for event in history.events
+    ]
+    assert max(tasks.count(task) for task in tasks if task) == 2

@@ -56,6 +56,10 @@ def _start(here: Here, node: Subbot) -> Child:
     inputs |= {key: value for key, value in here.input.items() if key.startswith("_lease_")}
     here.proceed()
     budget.check(run, here.branch)
+    if run.child_room <= 0:
+        run.awaiting_room.append(here.branch.id)
+        raise Waiting("work")
+    run.child_room -= 1
     worktree = "auto" if node.isolated else "none"
     program = run.program.subbots[node.source]
     nested = any(isinstance(other, Subbot) for other in program.nodes.values())

@@ -1,0 +1,91 @@
+"""Operators reset, terminate and race each other, and nothing is left running or stuck."""
+
+import os
+
+from harness import alive, until
+
+HOLD = "for i in $(seq 1200); do [ -e go ] && break; sleep 0.1; done"
+WORK = f"""
+    tool work:
+      command: `echo $$ >> pids; {HOLD}; echo old >> log`
+    workflow working:
+      entry: work
+      work -> done
+"""
+PARENT = """
+    subbot helper:
+      source: "child.bot"
+    workflow parent:
+      entry: helper
+      helper -> done
+"""
+
+
+def at_work(bot, source):
+    """The command that follows the run, and the process of its `work` node."""
+    bot.iterion.write("child.bot", WORK)
+    following = bot.start(source)
+    return following, int(until(lambda: bot.lines("pids"))[0])
+
+
+def reset_ends_what_it_has_undone(bot, source):
+    following, old = at_work(bot, source)
+    bot.temporal("reset", bot.id, "--type", "FirstWorkflowTask", "--reason", "again")
+    until(lambda: not alive(old) and len(bot.lines("pids")) == 2)
+    bot.iterion.write("go", "")
+    assert following.result().json["status"] == "finished" and bot.lines() == ["old"]
+
+
+def test_a_reset_ends_a_command_that_it_has_undone(bot):
+    reset_ends_what_it_has_undone(bot, WORK)
+
+
+def test_a_reset_ends_a_sub_bot_that_it_has_undone(bot):
+    reset_ends_what_it_has_undone(bot, PARENT)
+
+
+def test_a_terminated_parent_stops_its_busy_child_and_resumes_it(bot):
+    _, process = at_work(bot, PARENT)
+    bot.temporal("terminate", bot.id)
+    until(lambda: not alive(process))
+    bot.iterion.write("go", "")
+    assert bot.resume()["status"] == "finished" and len(bot.events("subbot_started")) == 1
+
+
+def test_a_run_terminated_amid_a_command_goes_on_with_an_edited_source(bot):
+    _, process = at_work(bot, WORK)
+    bot.temporal("terminate", bot.id)
+    bot.iterion.write("main.bot", WORK.replace(HOLD, "true").replace("old", "new"))
+    assert bot.resume("--force").get("status") == "finished"
+    assert bot.lines() == ["new"] and not alive(process)
+
+
+def test_two_cancellations_at_once_both_succeed(bot):
+    at_work(bot, WORK.replace("echo $$", "trap '' TERM; echo $$"))  # slow to cancel
+    both = [bot.iterion.start("cancel", "--run-id", bot.id, "--json") for _ in range(2)]
+    assert [each.result().json.get("status") for each in both] == ["cancelled"] * 2
+
+
+def test_a_resume_that_is_overtaken_follows_the_run(bot):
+    following, _ = at_work(bot, WORK)
+    bot.iterion.json("cancel", "--run-id", bot.id)
+    following.result()
+    source, temporal = bot.iterion.project / "main.bot", bot.temporal
+    text = source.read_text()
+    source.unlink()
+    os.mkfifo(source)  # holds the command between its look at the run and its request
+    resuming = bot.iterion.start("resume", "--run-id", bot.id, "--json")
+    with source.open("w") as pipe:
+        temporal.signal(bot.id, "resume")
+        until(lambda: len(bot.lines("pids")) == 2)
+        pipe.write(text)
+    bot.iterion.write("go", "")
+    assert resuming.result().json.get("status") == "finished" and bot.lines() == ["old"]
+
+
+def test_a_damaged_environment_file_is_replaced_by_a_resume(bot):
+    bot.run(WORK.replace(HOLD, "test -e go || exit"))
+    launch_id = bot.events("run_prepared")[0]["data"]["launch_id"]
+    next(bot.iterion.machine.home.rglob(f"{launch_id}.json")).write_text("{")
+    bot.iterion.write("go", "")
+    assert bot.resume()["status"] == "finished"
