@@ -33,9 +33,11 @@ _LOOKS = {
 _DETAILS = {"model": "model", "in": "input", "out": "output", "publish": "publish"}
 _DETAILS |= {name: name for name in ("interaction", "source", "event", "over")}
 _MORE = ("session", "system", "user", "instructions", "tools", "reasoning_effort")
+# Mermaid's own words, and the members of every JavaScript object, which break its layout.
 _KEYWORDS = (
     "end graph flowchart subgraph direction style linkstyle class classdef click call href "
-    "default interpolate acctitle accdescr workflow_meta"
+    "default interpolate acctitle accdescr workflow_meta constructor tostring tolocalestring "
+    "valueof hasownproperty isprototypeof propertyisenumerable"
 )
 _LONGEST = 120
 
@@ -77,9 +79,11 @@ def _label(lines: Iterable[str], longest: int = _LONGEST) -> str:
     """Marks that mean something to Mermaid, HTML or Markdown are written as entities."""
 
     def escaped(line: str) -> str:
-        line = " ".join(line.split())
+        line = " ".join(line.split()).replace("$$", "$\u200b$\u200b")  # or it is set as a formula
         line = line if len(line) <= longest else line[: longest - 1] + "…"
-        marks = r"""["#&<>`|\\$%*;\x00-\x1f\x7f-\x9f]|(?<=fa):|(?<=fa[bklrs]):|(?<=direction) """
+        marks = (
+            r"""["#&<>`|\\$%*;\x00-\x1f\x7f-\x9f]|\b_|(?<=fa):|(?<=fa[bklrs]):|(?<=direction) """
+        )
         return re.sub(marks, lambda mark: f"#{ord(mark[0])};", line)
 
     return '"' + "<br/>".join(map(escaped, lines)) + '"'

@@ -8,10 +8,12 @@ import termios
 from collections.abc import Callable
 
 from prompt_toolkit import PromptSession
+from prompt_toolkit.application import get_app
 from prompt_toolkit.completion import WordCompleter
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.output.vt100 import Vt100_Output
 
+from ..engine.nodes.talks import ANSWER_KEY
 from ..errors import IterionError
 from ..lang.ir import Json, JsonObject, ValueType, Var
 from ..lang.variables import convert
@@ -28,7 +30,6 @@ _TYPES: dict[str, tuple[ValueType, str]] = {
     "number": ("float", "a number"),
     "array": ("string[]", "a list, with commas"),
 }
-_LABELS = {"ask_user_response": "answer", "acknowledge_recovery": "once it is put right"}
 
 
 class _CtrlC(Exception):
@@ -42,7 +43,8 @@ class Asker:
         self._run = Run(run.connection, run.id)  # answering must not move the follower's place
         self._program = run.present.launch["program"] if run.present else {}
         self._progress, self._is_open = progress, is_open
-        self._output = Vt100_Output.from_pty(progress.stream, enable_cpr=False)
+        self._output = Vt100_Output.from_pty(progress.stream, os.environ.get("TERM"))
+        self._output.enable_cpr = False  # a terminal that never replies would delay each field
         self._meanwhile: Callable[[], str] = str
 
     async def ask(self, gate: JsonObject, others: int) -> None:
@@ -100,10 +102,11 @@ class Asker:
 
     async def _value(self, name: str, field: JsonObject, choices: list[str]) -> Json:
         hint = _hint(field, choices)
-        label = _LABELS.get(name, name.removeprefix("__review_")) + f" ({hint})" * bool(hint)
+        label = "answer" if name == ANSWER_KEY else name.removeprefix("__review_")
+        label += f" ({hint})" * bool(hint)
 
         def message() -> StyleAndTextTuples:
-            busy = self._meanwhile()
+            busy = "" if get_app().is_done else self._meanwhile()
             above = printable(f"meanwhile: {busy}\n") if busy else ""
             return [("ansibrightblack", above), ("bold", printable(f"{label}: "))]
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 import typer
 
 from ..errors import IterionError
+from ..history import Execution
 from ..lang.ir import JsonObject
 from ..resuming import ResumeOptions
 from ..runs import Run
@@ -41,8 +42,7 @@ class Attendance:
         """On a terminal a gate needs no `--answer`: its questions are asked."""
         if self._asks and not answers and not gate and options == ResumeOptions():
             execution = await self.run.execution()
-            kinds = {found["kind"] for found in execution.summary.gates}
-            if execution.status == "paused_waiting_human" and kinds - {"recovery"}:
+            if execution.status == "paused_waiting_human" and _askable(execution):
                 self._since = execution.summary.seq
                 return
         await self.run.resume(options, answers=answers, gate=gate)
@@ -87,8 +87,9 @@ class Attendance:
             async for event in self.run.follow(self._since):
                 self._see(event)
             self._since, execution = None, self.run.present
-            paused = execution and execution.status == "paused_waiting_human"
-            if not paused or not (self._asks or self._interrupted.is_set()):
+            if not execution or execution.status != "paused_waiting_human":
+                return
+            if not (self._interrupted.is_set() or (self._asks and _askable(execution))):
                 return
             if not (change := await anext(self.run.follow(past_stops=True), None)):
                 return
@@ -113,8 +114,7 @@ class Attendance:
 
     def _open_gates(self) -> list[JsonObject]:
         if execution := self.run.present:
-            stopped = execution.status not in ("running", "paused_waiting_human")
-            self._gates = [] if stopped else execution.summary.gates
+            self._gates = _askable(execution)
         return self._gates
 
     def _is_open(self, gate_id: str) -> bool:
@@ -134,6 +134,13 @@ class Attendance:
             if (await self.run.execution()).status not in (*ENDS, "cancelled"):
                 raise
         await asyncio.Future()
+
+
+def _askable(execution: Execution) -> list[JsonObject]:
+    """A refused key or a spent quota is put right outside this command, so it is not asked."""
+    if execution.status not in ("running", "paused_waiting_human"):
+        return []
+    return [gate for gate in execution.summary.gates if gate["kind"] != "recovery"]
 
 
 def _is_in_foreground(terminal: int) -> bool:

@@ -67,6 +67,11 @@ def describe(event: JsonObject) -> tuple[str, str]:
             return "info", f"answered: {fields_of(data['answers'])}"
         case "subbot_started":
             return "info", f"runs as {said('child_run_id')}"
+        case "match_finished":
+            pair = f"#{data['aIdx']} against #{data['bIdx']}"
+            return "info", f"{pair}: #{data['pickedIdx']} by {data['margin']:g}"
+        case "candidates_dropped":
+            return "warn", f"warning: only {data['kept']} of {data['found']} candidates take part"
         case "tool_started" if "tool_use_id" in data:  # an agent's call; a tool node has its own
             return "info", f"calls {said('tool')} {said('input', _BRIEF)}"
         case "warning":

@@ -7,6 +7,7 @@ import textwrap
 from ..engine.values import as_text
 from ..lang.ir import Json, JsonObject
 from ..run_info import RunInfo
+from ..standings import Table, tables
 from ..store import Store
 from .lines import authored, spend
 from .output import titled
@@ -42,7 +43,9 @@ def result_text(info: RunInfo, store: Store, last_node: str) -> str:
     if store != Store.locate():
         resume += ["--store-dir", str(store.root)]
     for gate in info.gates[:10]:
-        parts.append(f"{gate_text(gate)}\n\nTo answer:\n  {shlex.join(resume + _answering(gate))}")
+        purpose = "try again, once that is put right" if gate["kind"] == "recovery" else "answer"
+        command = shlex.join(resume + _answering(gate))
+        parts.append(f"{gate_text(gate)}\n\nTo {purpose}:\n  {command}")
     if len(info.gates) > 10:
         parts.append(f"{len(info.gates) - 10:,} more gates are open; `iterion inspect` lists them.")
     if not info.gates and info.status not in ("finished", "failed"):
@@ -68,8 +71,9 @@ def gate_text(gate: JsonObject) -> str:
 
 def choices_for(gate: JsonObject, name: str) -> list[str]:
     field = gate["schema"].get("properties", {}).get(name, {})
-    fixed = {"permission": ["allow", "always", "deny"], "recovery": ["retry"]}
-    return fixed.get(gate["kind"]) or field.get("enum") or field.get("examples") or []
+    if gate["kind"] == "permission":
+        return ["allow", "always", "deny"]
+    return field.get("enum") or field.get("examples") or []
 
 
 def questions_of(gate: JsonObject) -> JsonObject:
@@ -100,8 +104,8 @@ def _answering(gate: JsonObject) -> list[str]:
 
 def _outputs(info: RunInfo, last_node: str) -> list[str]:
     """Every tournament's standings and, once the run has ended, its last output."""
-    tournaments = {n: out for n, out in info.outputs.items() if {"standings", "ideas"} <= set(out)}
-    parts = [f"── {node} ──\n{_standings(output)}" for node, output in tournaments.items()]
+    tournaments = {node: found for node, out in info.outputs.items() if (found := tables(out))}
+    parts = [f"── {node} ──\n{_standings(found)}" for node, found in tournaments.items()]
     last = authored(info.outputs.get(last_node, {}))
     if last and last_node not in tournaments and info.status in ("finished", "failed"):
         values = list(last.values())
@@ -111,8 +115,10 @@ def _outputs(info: RunInfo, last_node: str) -> list[str]:
     return parts
 
 
-def _standings(output: JsonObject) -> str:
-    return _fields(output)
+def _standings(found: list[Table]) -> str:
+    from .inspect_text import table  # which imports this module
+
+    return "\n\n".join(f"{title}\n{table(header, rows)}" for title, header, rows in found)
 
 
 def _fields(fields: JsonObject) -> str:

@@ -14,16 +14,18 @@ from random import Random
 
 from ..engine.setup import Launch
 from ..engine.state import RunState
-from ..lang.ir import JsonObject
+from ..lang.ir import End, JsonObject
 from ..lang.variables import check_constraints, resolve_variables
 from .findings import EdgeId, Findings, Place
 from .steering import Choice, Key, Steering
 from .uses import Uses
 from .walker import CutOff, Walk, Walker, undeclared_inputs
-from .wishes import Wish, Wisher
+from .wishes import Wish, Wisher, fitting
 
-SECONDS = 15
+SECONDS = 10
 _TRIES = 30  # at an edge that has not been taken
+_LOOK_AHEAD = 6  # nodes, from a result to the condition that reads it
+_SCOUTS = 3  # the first walks go as far as they can
 _FREE_WALKS = 5  # with no aim, for values that break an expression
 _SPARE_NODES = 600  # a walk may run these, and three for each node of the bot
 
@@ -53,7 +55,7 @@ class _Search:
         self._uses, self._random = Uses(self._programs.values(), vars), Random(0)
         self._wisher = Wisher(self._uses, self._random)
         self._tried: Counter[tuple[Key, int]] = Counter()
-        self.steering = partial(Steering, self._random, self._tried)
+        self.steering = partial(Steering, self._random, self._tried, self._advise)
         self._ways_to: dict[Place, list[list[Choice]]] = {}
         self._ways_over: dict[EdgeId, list[Choice]] = {}
 
@@ -75,6 +77,7 @@ class _Search:
         tries: Counter[EdgeId] = Counter()
         checked: set[Place | EdgeId] = set()
         edges = {(bot, n): e for bot, p in self._programs.items() for n, e in enumerate(p.edges)}
+        yield from (self.steering() for _ in range(_SCOUTS - 1) if self._tried)
         for limit in range(1, _TRIES + 1):
             while wanted := [
                 id
@@ -89,10 +92,12 @@ class _Search:
             if self._tried and (limit <= _FREE_WALKS or len(self._ways_over) < len(edges)):
                 yield self.steering()
             for id, edge in edges.items() if limit in (3, _TRIES) else ():
-                if edge.loop and id in self._ways_over and id not in checked:
+                if (way := self._ways_over.get(id)) is not None and id not in checked:
                     checked.add(id)
-                    way = self._ways_over[id]
-                    yield self.steering(way, {choice.key: choice.pick for choice in way})
+                    if edge.loop:  # go round until it is spent
+                        yield self.steering(way, {c.key: c.pick for c in way})
+                    elif id[0] and edge.target == "done":  # let each call of the sub-bot end so
+                        yield self.steering((), {c.key: c.pick for c in reversed(way)})
                 if (source := (id[0], edge.source)) in self._ways_to and source not in checked:
                     checked.add(source)
                     program = self._programs[id[0]]
@@ -105,11 +110,10 @@ class _Search:
         if not (way := random.choice(self._ways_to[source])):
             return
         program = self._programs[bot]
-        wishes: list[Wish] = []
-        for other in sorted(program.edges_from[node], key=lambda other: other == index):
-            edge = program.edges[other]
-            if other == index or attempt % 2:  # or else a rival's loop may have to be spent first
-                wishes += self._wisher.for_edge(edge, other == index)
+        if attempt % 2 or index is None:
+            wishes = self._wisher.for_way_out(program, node, index)
+        else:  # a rival's loop may have to be spent first
+            wishes = list(self._wisher.for_edge(program.edges[index], True))
         names = self._uses.deciding(program, node)
         latest = {choice.key: choice for choice in way}
         held: dict[Key, int] = {}
@@ -127,10 +131,26 @@ class _Search:
         yield self.steering(way, held)
 
     def _pick(self, choice: Choice, wishes: list[Wish], attempt: int) -> int:
-        """Later wishes count for more."""
-        picks = list(range(len(choice.options)))
-        tests = [test for name, test in wishes if name == choice.key[1]]
-        for would_do in reversed(tests):
-            picks = [pick for pick in picks if would_do(choice.options[pick])] or picks
-        keeps = wishes and not tests and attempt < 3
-        return choice.pick if keeps else self._random.choice(picks)
+        (_, name), pick, options = choice
+        keeps = attempt < 3 and wishes and all(wished != name for wished, _ in wishes)
+        return pick if keeps else self._random.choice(fitting(name, options, wishes))
+
+    def _advise(self, place: Place) -> list[Wish]:
+        """At the next condition, take a new edge if there is one, and do not end the walk."""
+        (bot, node), program = place, self._programs[place[0]]
+        for _ in range(_LOOK_AHEAD):
+            edges = {n: program.edges[n] for n in program.edges_from.get(node, ())}
+            if any(edge.conditional for edge in edges.values()):
+                break
+            node = next((edge.target for edge in edges.values()), "")
+        else:
+            return []
+        new = [n for n in edges if (bot, n) not in self.findings.taken]
+        onward = [n for n in edges if not isinstance(program.nodes[edges[n].target], End)]
+        is_scouting = self.findings.walks < _SCOUTS
+        wanted = [n for n in new if n in onward] or ([] if is_scouting else new)
+        if not wanted and (is_scouting or self._random.random() < 0.9):
+            wanted = onward
+        return (
+            self._wisher.for_way_out(program, node, self._random.choice(wanted)) if wanted else []
+        )

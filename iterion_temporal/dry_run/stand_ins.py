@@ -41,9 +41,9 @@ class StandIns:
         if "unique" in use.kinds or (name.endswith("[]") and kind == "string" and not use.literals):
             self._serial += 1
             return f"{TEXT} {self._serial}" if kind == "string" else self._serial
-        options = scalar_options(kind, use)
         if "maximum" in schema:
-            options = [schema["maximum"], schema.get("minimum", 0)]
+            return self._choose(name, [schema["maximum"], schema.get("minimum", 0)])
+        options = scalar_options(kind, use)
         return self._choose(name, options) if self._may_vary(name, kind) else options[0]
 
     def _may_vary(self, name: str, kind: str) -> bool:

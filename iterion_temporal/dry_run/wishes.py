@@ -1,21 +1,36 @@
 """Read from a condition which values would make it hold. Chance alone rarely meets a long one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from random import Random
 
 from ..engine.operators import apply, truthy
 from ..errors import NodeError
 from ..lang.expressions import COMPARISONS, Call, Expression, Lookup, Operation, parse_expression
-from ..lang.ir import Edge, Json
+from ..lang.ir import Edge, Json, Program
 from .uses import Uses
 
 Wish = tuple[str, Callable[[Json], bool]]  # a name, and which of its options would do
 _DEEPEST = 6  # compute nodes to look back through
 
 
+def fitting(name: str, options: Sequence[Json], wishes: list[Wish]) -> list[int]:
+    """The places of the options that meet the most wishes. Later wishes count for more."""
+    picks = list(range(len(options)))
+    for wished, would_do in reversed(wishes):
+        if wished == name:
+            picks = [pick for pick in picks if would_do(options[pick])] or picks
+    return picks
+
+
 class Wisher:
     def __init__(self, uses: Uses, random: Random) -> None:
         self._uses, self._random = uses, random
+
+    def for_way_out(self, program: Program, node: str, index: int | None) -> list[Wish]:
+        """That of the node's conditions only this edge's holds."""
+        others = [other for other in program.edges_from[node] if other != index]
+        wishes = [wish for n in others for wish in self.for_edge(program.edges[n], False)]
+        return wishes if index is None else [*wishes, *self.for_edge(program.edges[index], True)]
 
     def for_edge(self, edge: Edge, holds: bool) -> Iterator[Wish]:
         if edge.when_expression:
