@@ -134,7 +134,7 @@ def _inherit_files(store: Store, parent: str, child: str) -> None:
 
 def _summary_of(machine: Machine, record: Record, visit: Visit) -> Summary:
     """The fork shows the outputs that it inherits, and only what it spends itself."""
-    opened, outputs = Summary(), {}
+    opened, outputs = Summary(), dict[str, JsonObject]()
     for event in machine.take()[1]:
         opened.add(event, 0)
     for branch in machine.state.branches.values():

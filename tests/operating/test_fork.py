@@ -1,0 +1,124 @@
+import json
+from pathlib import Path
+
+import pytest
+from harness import until
+from operated import HOSTILE, RELEASE, git, make_repository, new_id, temporal
+from small_bots import logged
+
+CODING = """
+    tool one:
+      command: `echo one >> work.txt`
+
+    tool two:
+      command: `echo two >> work.txt`
+
+    workflow coding:
+      entry: one
+      worktree: auto
+      one -> two
+      two -> done
+"""
+GATED = """
+    schema verdict:
+      ok: bool
+
+    human approve:
+      output: verdict
+
+    tool first:
+      command: `echo first >> log`
+
+    tool second:
+      command: `echo second >> log`
+
+    workflow gated:
+      entry: approve
+      approve -> first
+      first -> second
+      second -> done
+"""
+
+
+@pytest.fixture
+def forked(failed):
+    """Forks the failed run. Returns the new one's arguments, and a view of what it then does."""
+    requests, lines = len(failed.models.requests), len(logged(failed.iterion.project))
+
+    def since():
+        return failed.models.requests[requests:], logged(failed.iterion.project)[lines:]
+
+    return lambda *more: (("--run-id", failed.json("fork", *more)["new_run_id"]), since)
+
+
+def test_a_fork_goes_on_with_a_fixed_bot_and_new_inputs_and_pays_nothing_again(failed, forked):
+    iterion = failed.iterion
+    iterion.write("fixed.bot", RELEASE.replace("test -e online", "test -e log"))
+    iterion.write("inputs.json", '{"audience": "admins"}')
+    edits = ("--file", "fixed.bot", "--new-inputs", "inputs.json", "--name", "second try")
+    run, since = forked("--node", "publish", *edits)
+    shown = iterion.json("inspect", *run)["run"]
+    assert (shown["status"], shown["name"]) == ("cancelled", "second try")
+    assert shown["forked_from"] == failed.id and shown["outputs"]["write"]["text"] == HOSTILE
+    assert iterion.json("resume", *run)["status"] == "finished"
+    assert since() == ([], ["publish", "admins"])
+    assert iterion.status(failed.id) == "failed_resumable"
+    assert iterion.json("replay", *run, "--file", "fixed.bot")["status"] == "finished"
+
+
+def test_a_fork_inside_a_branch_repeats_no_other_branch_and_asks_anew(failed, forked):
+    run, since = forked("--node", "web", "--branch", "branch_split_web")
+    (gate,) = failed.iterion.json("resume", *run)["gates"]
+    assert since() == ([], ["web"])
+    assert gate["id"] != failed.json("inspect", "--full")["interactions"][0]["gate"]
+
+
+def test_a_fork_from_an_earlier_pass_of_a_loop(failed, forked):
+    run, since = forked("--node", "check", "--iteration", "0")
+    assert failed.iterion.json("resume", *run)["status"] == "paused_waiting_human"
+    assert [request.user.split()[0] for request in since()[0]] == ["@check@", "@write@", "@check@"]
+    assert "First draft" in since()[0][0].user
+
+
+def test_a_fork_at_a_turn_keeps_the_earlier_calls_and_their_tool_results(failed, forked):
+    run, since = forked("--node", "write", "--turn", "1")
+    failed.iterion.json("resume", *run)
+    requests, lines = since()
+    assert "looked" in requests[0].tool_results[0] and "looked" not in lines
+    assert "at most 1" in failed("fork", "--node", "write", "--turn", "2").stderr
+
+
+def test_a_fork_of_a_finished_run_has_its_code_or_that_of_the_node(iterion):
+    iterion.write("coding.bot", CODING)
+    make_repository(iterion)
+    parent = iterion.json("run", "coding.bot")["run_id"]
+
+    def work_after(*more):
+        run_id = iterion.json("fork", "--run-id", parent, "--node", "two", *more)["new_run_id"]
+        worktree = iterion.json("resume", "--run-id", run_id)["merge"]["worktree_kept"]
+        assert run_id in worktree
+        return Path(worktree, "work.txt").read_text().split()
+
+    assert work_after() == ["one", "two", "two"]
+    assert work_after("--rewind-code") == ["one", "two"]
+    assert git(iterion, "status", "--porcelain") == ""
+
+
+def test_temporals_reset_goes_back_to_a_step_after_an_answered_gate(iterion):
+    iterion.write("gated.bot", GATED)
+    run_id = new_id("reset")
+    iterion.json("run", "gated.bot", "--run-id", run_id)
+    iterion.json("resume", "--run-id", run_id, "--answer", "ok=true")
+    events = json.loads(temporal(iterion, "workflow", "show", "-w", run_id, "-o", "json"))["events"]
+    last = [e for e in events if "activityTaskScheduledEventAttributes" in e][-1]
+    task = last["activityTaskScheduledEventAttributes"]["workflowTaskCompletedEventId"]
+    temporal(iterion, "workflow", "reset", "-w", run_id, "--event-id", task, "--reason", "again")
+
+    def settled():
+        run = iterion.json("inspect", "--run-id", run_id)["run"]
+        assert "problem" not in run
+        return run["status"] == "finished"
+
+    until(settled)
+    assert logged(iterion.project) == ["first", "second", "second"]
+    assert iterion.json("replay", "--run-id", run_id)["status"] == "finished"
