@@ -233,7 +233,7 @@ class Walker:
         elif branch.fan_out:
             return
         spent = failure.code == NO_OUTGOING_EDGE and "is spent" in failure.message
-        found: JsonObject = {"code": failure.code, "message": failure.message}
+        found: ir.JsonObject = {"code": failure.code, "message": failure.message}
         found["stand_ins"] = self._walk.steering.latest(
             self._walk.uses.deciding(self._program, name) | self._walk.uses.read_by(node)
         )
