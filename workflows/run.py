@@ -278,8 +278,7 @@ class BotRun:
         try:
             if len(given) > 1 or not isinstance(request, dict):
                 raise Refused(f"'{name}' takes one JSON object")
-            # Temporal's Reset sends a run's old signals to its new execution.
-            if request.get("execution", workflow.info().run_id) != workflow.info().run_id:
+            if "execution" in request and _is_misaddressed(str(request["execution"])):
                 raise Refused(contracts.OTHER_EXECUTION)
             act(request)
         except (Refused, ValidationError) as error:
@@ -313,6 +312,17 @@ class BotRun:
         act(changes.applied_to(self.machine.launch))
         self.launch_id = contracts.launch_id_of(request["changes"])
         self._program_changed |= changes.program is not None
+
+
+def _is_misaddressed(execution: str) -> bool:
+    """Temporal's Reset sends a run's later requests again, to its new execution.
+
+    The earlier ones are replayed there too, and must be accepted as they were. A patch marker
+    tells them apart: it is written for a request that arrives, and missed for one in the past.
+    """
+    info = workflow.info()
+    marker = f"misaddressed-{info.get_current_history_length()}-{execution[-12:]!a}"
+    return execution != info.run_id and workflow.patched(marker)
 
 
 def _understood(given: Any) -> RunInput:

@@ -62,20 +62,24 @@ class _Pruning:
     def __init__(self, connection: Connection, dry_run: bool) -> None:
         self._connection, self._store, self._dry_run = connection, connection.store, dry_run
         self._result = Pruned()
-        # Blobs of deleted runs. Only this remembers them after a crash, or if they were recent.
-        self._orphans = self._store.root / "prune.json"
+        self._memory = self._store.root / "prune.json"
+        remembered = json.loads(self._memory.read_bytes()) if self._memory.exists() else {}
+        # Blobs of deleted runs, which a crash or their youth has spared.
+        self._orphans = set(remembered.get("blobs", ()))
+        # The server deletes in the background, and lists an execution until then.
+        self._deleted = set(remembered.get("executions", ()))
 
     async def run(self, before: float, stopped: bool) -> Pruned:
         chains, result = await self._chains(), self._result
         due = await self._due(chains, before, stopped)
         stored = await asyncio.to_thread(lambda: dict(self._store.blobs.listing()))
-        suspects = set(json.loads(self._orphans.read_bytes()) if self._orphans.exists() else ())
-        suspects &= stored.keys()
+        suspects = self._orphans & stored.keys()
         if stored:
             named = await self._named(row for id in due for row in chains[id])
             await asyncio.to_thread(reach, self._store.blobs, named, stored, suspects)
         self._remember(suspects)
         await _each(due, lambda id: self._delete(chains[id], due[id]))
+        self._remember(suspects)
         result.runs.sort()
         gone = set(result.runs)
         kept = {id: chain for id, chain in (await self._chains()).items() if id not in gone}
@@ -90,8 +94,10 @@ class _Pruning:
 
     async def _chains(self) -> Chains:
         chains: Chains = {}
-        async for page in executions(self._connection):
-            for row in page:
+        rows = [row async for page in executions(self._connection) for row in page]
+        self._deleted &= {row.execution for row in rows}
+        for row in rows:
+            if row.execution not in self._deleted:
                 chains.setdefault(row.id, []).append(row)
         return chains
 
@@ -142,6 +148,7 @@ class _Pruning:
             delete = connection.client.workflow_service.delete_workflow_execution
             with suppress(UnknownRun):
                 await patiently(connection, row.id, partial(delete, request, retry=True))
+            self._deleted.add(row.execution)
         self._result.runs.append(last.id)
         if path := await asyncio.to_thread(_delete_files, self._store, last.id, self._dry_run):
             self._result.kept_worktrees.append(path)
@@ -165,7 +172,8 @@ class _Pruning:
 
     def _remember(self, digests: set[str]) -> None:
         if not self._dry_run:
-            write_durably(self._orphans, json.dumps(sorted(digests)).encode())
+            memory = {"blobs": sorted(digests), "executions": sorted(self._deleted)}
+            write_durably(self._memory, json.dumps(memory).encode())
 
     def _delete_environments(self, owners: set[str]) -> None:
         for path in (self._store.private / "launches").glob("*.json") if owners else ():

@@ -27,6 +27,9 @@ _SETTINGS = {
     "matching.numTaskqueueWritePartitions": 1,
     "history.timerProcessorMaxTimeShift": "100ms",  # else no timer is shorter than a second
     "history.longPollExpirationInterval": "5s",  # then a follower checks that the worker lives
+    # A run is deleted only once its last tasks are acknowledged, by default after up to 30 s.
+    "history.transferProcessorUpdateAckInterval": "1s",
+    "history.visibilityProcessorUpdateAckInterval": "1s",
     "frontend.enableServerVersionCheck": False,
 }
 _ENVIRONMENT = {

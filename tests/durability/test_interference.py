@@ -1,6 +1,7 @@
 """Operators reset, terminate and race each other, and nothing is left running or stuck."""
 
 import os
+import signal
 
 from harness import alive, until
 
@@ -66,19 +67,20 @@ def test_two_cancellations_at_once_both_succeed(bot):
     assert [each.result().json.get("status") for each in both] == ["cancelled"] * 2
 
 
-def test_a_resume_that_is_overtaken_follows_the_run(bot):
+def test_a_resume_that_is_overtaken_follows_the_run(private_bot):
+    bot, machine = private_bot, private_bot.iterion.machine
     following, _ = at_work(bot, WORK)
     bot.iterion.json("cancel", "--run-id", bot.id)
     following.result()
-    source, temporal = bot.iterion.project / "main.bot", bot.temporal
-    text = source.read_text()
-    source.unlink()
-    os.mkfifo(source)  # holds the command between its look at the run and its request
-    resuming = bot.iterion.start("resume", "--run-id", bot.id, "--json")
-    with source.open("w") as pipe:
-        temporal.signal(bot.id, "resume")
-        until(lambda: len(bot.lines("pids")) == 2)
-        pipe.write(text)
+    worker = machine.pids()["worker"]
+    os.kill(worker, signal.SIGSTOP)  # so that the command finds the run still cancelled
+    try:
+        bot.temporal.signal(bot.id, "resume")
+        resuming = bot.iterion.start("resume", "--run-id", bot.id, "--json")
+        until(lambda: len(list(machine.home.rglob("launches/*.json"))) == 2)
+    finally:
+        os.kill(worker, signal.SIGCONT)
+    until(lambda: bot.events("signal_refused"))
     bot.iterion.write("go", "")
     assert resuming.result().json.get("status") == "finished" and bot.lines() == ["old"]
 
