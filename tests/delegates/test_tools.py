@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 
-import fake_models
 import pytest
 from agent_clis import CLAUDE, only
 
@@ -90,22 +89,7 @@ def test_secrets_reach_commands_but_never_the_model(cli, bot, models, iterion):
         assert not any(SECRET in path.read_text() for path in folder.rglob("*") if path.is_file())
 
 
-@pytest.fixture
-def namespaced(monkeypatch):
-    """On the Responses API, Codex offers each MCP server's tools in a namespace."""
-    build, frames = fake_models.APIS["responses"]
-
-    def respond(turn):
-        response = build(turn)
-        for item in response["output"]:
-            if item["type"] == "function_call":
-                item["namespace"], _, item["name"] = item["name"].rpartition("__")
-        return response
-
-    monkeypatch.setitem(fake_models.APIS, "responses", (respond, frames))
-
-
-def test_only_the_listed_tools_of_an_mcp_server_run(cli, bot, models, iterion, namespaced):
+def test_only_the_listed_tools_of_an_mcp_server_run(cli, bot, models, iterion):
     iterion.write("sums.py", SERVER)
     calls = [{"name": "mcp__sums__add", "input": {"a": "2", "b": "3"}}, {"name": "mcp__sums__wipe"}]
     models.load({"@work@": [{"tool_calls": calls}, {"text": "done"}]})
