@@ -55,7 +55,7 @@ def describe(run_id: str, summary: Summary) -> str:
         is_whole &= not has_stub([gate["instructions"], gate["questions"]])
         parts += _how_to_answer(gate)
     if not is_whole:
-        command = f"iterion inspect --run-id {shlex.quote(run_id)} --full"
+        command = f"iterion inspect --full \\\n  --run-id {shlex.quote(run_id)}"
         parts[1:1] = ["**Not everything fits here.** This shows all of it:", _fenced(command)]
     return "\n\n".join(parts)
 

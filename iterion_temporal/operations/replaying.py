@@ -83,8 +83,7 @@ async def replay(
     narrator, understudy = _Narrator(recorded, stop), edited and Understudy(edited, whole)
     result = narrator.result
     for execution in executions:
-        reopened = bool(execution.input.get("reopened"))
-        begin = partial(understudy.follow, reopened=reopened) if understudy else None
+        begin = partial(understudy.follow, input=execution.input) if understudy else None
         narrator.last_seq = execution.summary.seq - 1
         try:
             await watch_replay(execution, narrator.see, begin)

@@ -23,7 +23,7 @@ from ..lang.variables import resolve_variables
 from ..launching import nonce
 from .acts import Act, Difference, act_of_effect, act_of_event
 
-_TOLD = ("prepared", "deliver", "child_reported", "child_lost", "settle")
+_TOLD = ("prepared", "deliver", "child_reported", "child_lost", "allow_children", "settle")
 _ASKED = ("answer", "resume", "cancel", "publish")
 Taken = tuple[list[Effect], list[JsonObject]]
 
@@ -38,10 +38,10 @@ class Understudy:
         self._steps = 0
         self._shadow: Machine | None = None
 
-    def follow(self, lead: Machine, reopened: bool) -> None:
+    def follow(self, lead: Machine, input: JsonObject) -> None:
         """Call it with the engine of each execution, before that moves."""
         self._lead, mint, take = lead, lead.mint, lead.take
-        self._safely(lambda: self._enter(reopened))
+        self._safely(lambda: self._enter(input))
 
         def minting() -> str:
             self._keys.append(key := mint())
@@ -73,14 +73,16 @@ class Understudy:
     def _mint(self) -> str:
         return self._keys.popleft() if self._keys else nonce()
 
-    def _enter(self, reopened: bool) -> None:
+    def _enter(self, input: JsonObject) -> None:
         lead, state = self._lead, self._lead.state
         if shadow := self._shadow:
             shadow.take()
             shadow.launch, shadow.now = self._with_edit(lead.launch), lead.now
             shadow.load(shadow.launch)
             shadow.state.seconds, shadow.state.running_since = state.seconds, state.running_since
-            if reopened:
+            if input.get("winding_up"):
+                shadow.wind_up()
+            elif input.get("reopened"):
                 shadow.reopen()
             shadow.wake_all()
         elif lead.launch.forked_from:

@@ -1,6 +1,7 @@
 """A sub-bot is a child workflow that its parent can lose neither by renewing nor by closing."""
 
 from harness import alive, until
+from operated import make_repository
 
 PARENT = """
     subbot helper:
@@ -83,6 +84,7 @@ def test_many_large_sub_bots_start_a_few_at_a_time(bot):
     padding = "\n".join(["  " + "x" * 98] * 2000)
     child = 'compute c:\n  expr:\n    n: "1"\nworkflow child:\n  entry: c\n  c -> done\n'
     bot.iterion.write("child.bot", f"prompt padding:\n{padding}\n{child}")
+    make_repository(bot.iterion)
     result = bot.run("""
         tool plan:
           language: python
@@ -92,6 +94,7 @@ def test_many_large_sub_bots_start_a_few_at_a_time(bot):
           over: "{{outputs.plan.jobs}}"
         subbot helper:
           source: "child.bot"
+          isolated: true
         compute gather:
           await: wait_all
           expr:

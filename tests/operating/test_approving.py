@@ -83,7 +83,7 @@ class Ui:
 
     def read(self, text):
         """The run's details, once they hold `text`."""
-        self.page.get_by_text("User Metadata").first.click()
+        self.page.locator("a[href$=user-metadata]").click()
 
         def holds():
             if self.page.locator("#user-metadata-current-details").count():
@@ -97,7 +97,7 @@ class Ui:
         blocks = self.details.locator("pre").all_inner_texts()
         return [json.loads(block) for block in blocks if block.startswith("{")]
 
-    def send(self, kind, name, data=None, picture=""):
+    def send(self, kind, name, data=None, refusal="", picture=""):
         self.page.get_by_role("button", name="More Actions").click()
         self.page.get_by_role("menuitem", name=f"Send {kind}").click()
         dialog = self.page.locator("dialog[open]")
@@ -105,16 +105,16 @@ class Ui:
         dialog.get_by_role("option").filter(has=self.page.get_by_text(name, exact=True)).click()
         if data is not None:
             dialog.locator(".cm-content").fill(json.dumps(data))
-            dialog.get_by_text("Data").first.click()
+            dialog.locator(".cm-content").blur()
         dialog.get_by_role("button", name="Submit").click()
-        if kind == "an Update":
-            outcome = dialog.get_by_text("Success").or_(dialog.get_by_text("Failure")).first
-            expect(outcome).to_be_visible()
-            said = dialog.inner_text()
+        if refusal:
+            expect(dialog).to_contain_text(refusal)
+            assert ".py" not in dialog.inner_text()  # no stack trace
             self.picture(picture, dialog)
             self.page.keyboard.press("Escape")
-            return said
         expect(dialog).to_have_count(0)
+        # The UI trips over two equal notices at once.
+        expect(self.page.get_by_text("Workflow signaled.")).to_have_count(0)
 
     def picture(self, name, part=None, height=0):
         if name and (folder := os.environ.get("SCREENSHOTS")):
@@ -143,27 +143,29 @@ def test_find_read_answer_and_resume(iterion, ui):
     until(lambda: iterion.json("inspect", "--status=paused_waiting_human", "--bot=release"))
     ui.page.goto(f"{ui.address}?query={query}")
     expect(link).to_be_visible()
-    ui.picture("find", height=380)
+    ui.page.goto(f"{ui.address}?query={query.replace('%3E', '%20%3E%20')}")  # as the manual has it
+    expect(link).to_be_visible()
+    ui.picture("find", height=300)
     link.click()
     expect(ui.page.get_by_text("• draft").first).to_be_visible()
 
     shown = ui.read("Your decision")
     assert "Exports keep their accents." in shown and "would understand" in " ".join(shown.split())
     assert 'channel: one of "stable", "beta"' in shown
-    ui.picture("gate", height=1330)
+    ui.picture("gate", height=1200)
     (answer,) = ui.ready_made()
     assert answer["answers"]["approved"] is False
 
     ui.send("a Signal", "answer", "yes")
     assert "takes one JSON object" in ui.read("was refused")
     bad = answer | {"answers": {"approved": "maybe"}}
-    said = ui.send("an Update", "answer", bad, picture="refused")
-    assert "'approved': 'maybe' is not of type 'boolean'" in said
+    refusal = "'approved': 'maybe' is not of type 'boolean'"
+    ui.send("an Update", "answer", bad, refusal, picture="refused")
     ui.read("'approved': 'maybe'")
     assert ui.ready_made() == [answer]
 
     answer["answers"]["approved"] = True
-    assert "accepted" in ui.send("an Update", "answer", answer)
+    ui.send("an Update", "answer", answer)
     assert "package index did not answer" in " ".join(ui.read("Cause").split())
     ui.picture("failed", ui.page.locator("#user-metadata-current-details"))
     iterion.write("online", "")
@@ -178,7 +180,7 @@ def test_several_gates_hostile_text_and_an_unknown_outcome(iterion, ui):
     ui.open(run_id)
     shown = ui.read("2 of 2")
     assert "# Forged heading" in shown and "<script>alert(1)</script>" in shown
-    assert "\u202e" not in shown and f"iterion inspect --run-id {run_id} --full" in shown
+    assert "\u202e" not in shown and f"iterion inspect --full \\\n  --run-id {run_id}" in shown
     assert ui.details.locator("h1, img, a, script").count() == 0
     assert ui.details.evaluate("main => main.scrollWidth <= main.clientWidth")
 
@@ -188,9 +190,9 @@ def test_several_gates_hostile_text_and_an_unknown_outcome(iterion, ui):
     ui.send("a Signal", "answer", legal)
     ui.read("may have had its effect")
     iterion.write("online", "")
-    assert "cut off" in ui.send("an Update", "resume")
+    ui.send("an Update", "resume", refusal="cut off")
     (step,) = ui.ready_made()
-    assert "accepted" in ui.send("an Update", "resume", step)
+    ui.send("an Update", "resume", step)
     until(lambda: iterion.status(run_id) == "finished")
 
 
