@@ -13,9 +13,6 @@ from ..lang.diagnostics import Diagnostic
 from ..lang.lints import with_lints
 from .output import emit, titled
 
-# C144 only says that `dsl: 2` would read the file differently, which is no fault in it.
-_NEVER_STRICT = ("C144",)
-
 
 def validate(
     path: Annotated[
@@ -32,7 +29,7 @@ def validate(
     gc.enable()
     report = _report(compilation, found, bound)
     if strict:
-        faults = report.get("refused") or any(d.code not in _NEVER_STRICT for d in found)
+        faults = report.get("refused") or len(found) > len(compilation.remarks)
         report["strict_passed"] = not faults
     emit(report, _text(report, found, bound))
     if not report.get("strict_passed", compilation.valid):

@@ -3,12 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Literal
 
-from ..lang.graph import search
 from ..lang.ir import End, JsonObject, Program
+from ..lang.reach import search
 
 Place = tuple[str, str]  # a sub-bot's key, or "" for the launched bot; and a node
 EdgeId = tuple[str, int]
+# What a reference gave. In a mapping, one that has a value on some path is how one says "if any".
+Reading = Literal["value", "nothing", "nothing in a mapping"]
 
 
 @dataclass
@@ -20,8 +23,8 @@ class Findings:
     reached: set[Place] = field(default_factory=set)
     taken: set[EdgeId] = field(default_factory=set)
     ends: set[str] = field(default_factory=set)
-    failures: dict[Place, dict[str, JsonObject]] = field(default_factory=dict)  # then by code
-    references: dict[tuple[Place, str], set[bool]] = field(default_factory=dict)  # had a value?
+    failures: dict[Place, dict[str, JsonObject]] = field(default_factory=dict)  # then by kind
+    references: dict[tuple[Place, str], set[Reading]] = field(default_factory=dict)
     cycles: list[tuple[str, set[str]]] = field(default_factory=list)  # where walks were cut off
 
     def to_json(self) -> JsonObject:
@@ -52,9 +55,9 @@ class Findings:
                 if (bot, index) not in self.taken and (bot, edge.source) in self.reached
             ],
             "unresolved_references": [
-                _at(place) | {"reference": text, "always": True not in seen}
+                _at(place) | {"reference": text, "always": "value" not in seen}
                 for (place, text), seen in self.references.items()
-                if False in seen
+                if "nothing" in seen or "value" not in seen
             ],
             "loops_without_exit": failures["loop"] + list(self._traps()),
             "failures": failures["other"],

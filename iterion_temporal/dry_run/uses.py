@@ -23,7 +23,7 @@ from ..lang.expressions import (
     expression_paths,
     parse_expression,
 )
-from ..lang.graph import search
+from ..lang.reach import search
 from ..lang.templates import Path, references, sole_reference
 
 _ON_LISTS = ("concat", "unique", "contains", "join", "tail", "sort", "slice", "sum", "flatten")

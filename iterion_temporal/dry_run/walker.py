@@ -23,7 +23,7 @@ from ..errors import IterionError, NodeError
 from ..lang import ir
 from ..lang.templates import references
 from ..lang.variables import resolve_variables
-from .findings import Findings
+from .findings import Findings, Reading
 from .stand_ins import TEXT, StandIns, scalar_options
 from .steering import Steering
 from .uses import Uses, templates_of
@@ -205,7 +205,7 @@ class Walker:
             walk.steering.crossed((self._bot, index))
             walk.nodes *= not (walk.patient and edge.loop)
             input = self.machine.setup.inputs | (self.machine.output(branch, edge.source) or {})
-            self._check(branch, (text for _, text in edge.mapping), input, may_be_null=True)
+            self._check(branch, (text for _, text in edge.mapping), input, "nothing in a mapping")
         if isinstance(self._program.nodes[name], ir.End) and not self._bot:
             self._findings.ends.add(name)
         walk.nodes += 1
@@ -232,7 +232,7 @@ class Walker:
                 return
         elif branch.fan_out:
             return
-        spent = failure.code == NO_OUTGOING_EDGE and "is spent" in failure.message
+        spent = failure.code == NO_OUTGOING_EDGE and "has no exit" in failure.message
         found: ir.JsonObject = {"code": failure.code, "message": failure.message}
         found["stand_ins"] = self._walk.steering.latest(
             self._walk.uses.deciding(self._program, name) | self._walk.uses.read_by(node)
@@ -251,12 +251,11 @@ class Walker:
         texts = templates_of(node, self._program)
         self._check(branch, texts, inherited if isinstance(node, ir.End) else input)
         if isinstance(node, ir.Subbot | ir.Emit):
-            self._check(branch, (text for _, text in node.mapping), inherited, may_be_null=True)
+            self._check(branch, dict(node.mapping).values(), inherited, "nothing in a mapping")
 
     def _check(
-        self, branch: Branch, texts: Iterable[str], input: ir.JsonObject, may_be_null: bool = False
+        self, branch: Branch, texts: Iterable[str], input: ir.JsonObject, lack: Reading = "nothing"
     ) -> None:
-        """In a mapping, a reference that has a value on some path is how one says "if any"."""
         wanted = [
             reference
             for text in texts
@@ -270,6 +269,4 @@ class Walker:
         for reference in wanted:
             key = ((self._bot, branch.visit.node), reference.text)
             seen = self._findings.references.setdefault(key, set())
-            seen.add(resolve(reference, scope) is not MISSING)
-            if may_be_null and True in seen:
-                seen.discard(False)
+            seen.add(lack if resolve(reference, scope) is MISSING else "value")

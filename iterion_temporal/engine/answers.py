@@ -1,5 +1,6 @@
 """Check a person's answers against their gate."""
 
+import math
 from contextlib import suppress
 from difflib import get_close_matches
 
@@ -57,4 +58,6 @@ def _converted(value: Json, field: JsonObject | None) -> Json:
     with suppress(ValueError):
         if field.get("type") == "integer":
             return int(value)
+        if field.get("type") == "number" and math.isfinite(float(value)):
+            return float(value)
     return value

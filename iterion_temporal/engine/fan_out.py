@@ -1,7 +1,9 @@
 """Split a branch into lanes, let them run as slots allow, and join what they made."""
 
+from collections import Counter
+
 from ..errors import NodeError
-from ..lang.ir import Agent, JsonObject, Node, Router, Subbot, Tool
+from ..lang.ir import Agent, JsonObject, Router, Subbot, Tool
 from .halting import discard, interrupt, is_quiet
 from .here import Here
 from .routing import cross
@@ -17,16 +19,18 @@ def split(here: Here, edges: list[int], items: list[JsonObject] | None = None) -
     """One lane per edge or, given `items`, per item along the only edge."""
     run, branch, router = here.run, here.branch, here.visit.node
     targets = [run.program.edges[index].target for index in edges]
-    join = run.graph.convergence(targets)
+    join = run.graph.joins.of(targets)
 
-    def writes(node: Node) -> bool:
-        if isinstance(node, Agent):
+    def writes(name: str) -> bool:
+        if isinstance(node := run.program.nodes[name], Agent):
             return node.name in run.setup.writers
         return (isinstance(node, Tool) and not node.parallel_safe) or (
             isinstance(node, Subbot) and not node.isolated
         )
 
-    writing = [run.graph.runs_any(target, {join, *branch.ends_at}, writes) for target in targets]
+    stops = {join, *branch.ends_at}
+    writing = [any(map(writes, run.graph.reached(target, stops))) for target in targets]
+    _forget_inner_loops(run, branch, targets, join)
     # Where several branches may be at this router at once, only their own ids tell lanes apart.
     prefix = f"{branch.id}/" * _may_have_a_twin(run, branch) + f"branch_{router}_"
     if items is None:
@@ -49,6 +53,15 @@ def split(here: Here, edges: list[int], items: list[JsonObject] | None = None) -
     branch.fan_out = FanOut(join=join, lanes=lanes, queued=list(range(len(lanes))))
 
 
+def _forget_inner_loops(run: Run, branch: Branch, targets: list[str], join: str) -> None:
+    """A new branch counts for itself, not on from where one of the last pass stopped."""
+    router, edges = branch.visit.node, run.program.edges
+    inside = {name for target in targets for name in run.graph.region(router, target, join)}
+    shared = {edge.loop for edge in edges if not {edge.source, edge.target} <= inside}
+    for name in run.program.loops.keys() - shared:
+        branch.results.loops.pop(name, None)
+
+
 def _may_have_a_twin(run: Run, branch: Branch) -> bool:
     router = branch.visit.node
     for parent in list(run.lineage(branch))[1:]:
@@ -57,11 +70,7 @@ def _may_have_a_twin(run: Run, branch: Branch) -> bool:
         if lanes[0].item is not None or parent.visit.node == router:
             return True
         starts = [run.program.edges[lane.edge].target for lane in lanes]
-        stops = {parent.fan_out.join}
-        if (
-            sum(run.graph.runs_any(start, stops, lambda n: n.name == router) for start in starts)
-            > 1
-        ):
+        if sum(router in run.graph.reached(start, {parent.fan_out.join}) for start in starts) > 1:
             return True
     return False
 
@@ -178,7 +187,7 @@ def _join(here: Here, fan_out: FanOut) -> None:
     came = {program.edges[lane.edge].target for lane in good}
     absent: set[str] = set()
     for target in run.graph.after(router.name):
-        region = run.graph.region(target, join)
+        region = run.graph.region(router.name, target, join)
         own.outputs |= dict.fromkeys(region)  # nothing is left of an earlier pass
         absent |= set() if target in came else set(region)
     for lane in good:
@@ -186,16 +195,26 @@ def _join(here: Here, fan_out: FanOut) -> None:
     if isinstance(router, Router) and router.mode == "fan_out_each":
         lasts = [r and r.outputs.get(r.last) for r in (lane.results for lane in fan_out.lanes)]
         own.outputs[router.name] = {**(here.visit.output or {}), "results": lasts}
+    else:
+        published = Counter(
+            name for lane in good if lane.results for name in lane.results.artifacts
+        )
+        for name in sorted(name for name, count in published.items() if count > 1):
+            message = f"several branches published '{name}'; that of the last one written is kept"
+            here.emit("warning", message=message)
     said: JsonObject = {"strategy": program.nodes[join].awaits or "wait_all"}
     if failed := [(lane.id, lane.failure) for lane in fan_out.lanes if lane.failure]:
         listed = [{"branch_id": id, "error": f.message[:_ERROR_CHARACTERS]} for id, f in failed]
         own.outputs[join], said["failed_branches"] = {"_failed_branches": listed}, listed
     run.emit("join_ready", branch.id, join, **said)
-    into = program.edges_into[join]
     arrived = {index for lane in good for index in lane.arrived_by}
     branch.fan_out, branch.previous = None, None
+    # Lanes that met nowhere may have come to an outer join, and then this branch has too.
+    outer = [program.edges[index].target for index in sorted(arrived) if join == "done"]
+    goal = next((name for name in branch.ends_at if name in outer), join)
+    into = program.edges_into[goal]
     branch.visit = Visit(
-        node=join,
+        node=goal,
         edges=[index for index in into if index in arrived],
         absent=[i for i in into if i not in arrived and program.edges[i].source in absent],
     )

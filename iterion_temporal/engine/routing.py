@@ -11,38 +11,41 @@ from .state import TRUNK, Branch, LoopState, Visit
 
 NO_OUTGOING_EDGE = "NO_OUTGOING_EDGE"
 _STALLED_AFTER = 3  # crossings with the same output; the fourth such output ends the loop
+_FATES = {"liveness_stall": "has stalled", "loop_budget_guard": "cannot afford another pass"}
 
 
-def open_edges(here: Here) -> list[int]:
-    """The edges out of here, less those of loops that are spent."""
-    edges = here.run.program.edges
-    return [
-        index
-        for index in here.run.program.edges_from[here.visit.node]
-        if not (loop := edges[index].loop)
-        or here.run.loop(here.branch, loop).count < loop_cap(here, loop)
-    ]
+def is_spent(here: Here, index: int) -> bool:
+    loop = here.run.program.edges[index].loop
+    return bool(loop) and here.run.loop(here.branch, loop).count >= loop_cap(here, loop)
 
 
 def choose_edge(here: Here) -> int:
     """The first `when` that holds, else an unconditional loop edge, else the default edge."""
     edges, output = here.run.program.edges, here.visit.output or {}
     ranked = sorted(
-        open_edges(here),
+        here.run.program.edges_from[here.visit.node],
         key=lambda index: 0 if edges[index].conditional else 1 if edges[index].loop else 2,
     )
     for index in ranked:
-        if _holds(here, edges[index], output) and not _is_set_aside(here, edges[index], output):
+        is_wanted = not is_spent(here, index) and _holds(here, edges[index], output)
+        if is_wanted and not _is_set_aside(here, edges[index], output):
             return index
     raise no_edge(here)
 
 
 def no_edge(here: Here) -> NodeError:
-    program, still_open = here.run.program, open_edges(here)
-    indexes = program.edges_from[here.visit.node]
-    spent = [program.edges[index].loop for index in indexes if index not in still_open]
-    why = f"; loop '{spent[0]}' is spent and has no exit" if spent else ""
+    program, why = here.run.program, ""
+    for index in reversed(program.edges_from[here.visit.node]):
+        loop = program.edges[index].loop
+        if fate := "is spent" if is_spent(here, index) else _set_aside(here).get(loop):
+            why = f"; loop '{loop}' {fate} and has no exit"
     return NodeError(f"no edge out of '{here.visit.node}' matches{why}", NO_OUTGOING_EDGE)
+
+
+def _set_aside(here: Here) -> dict[str, str]:
+    """The loops that this visit has left early, and why."""
+    found: dict[str, str] = here.visit.progress.setdefault("set aside", {})
+    return found
 
 
 def _holds(here: Here, edge: Edge, output: JsonObject) -> bool:
@@ -67,7 +70,8 @@ def _is_set_aside(here: Here, edge: Edge, output: JsonObject) -> bool:
         scale = size / state.size if size and state.size else 1
         if limit := budget.unaffordable(run, state.mark, scale):
             warning = {"reason": "loop_budget_guard", **limit}
-    if warning and here.first_time(f"set aside {edge.loop}"):
+    if warning and edge.loop not in _set_aside(here):
+        _set_aside(here)[edge.loop] = _FATES[warning["reason"]]
         here.emit("budget_warning", loop=edge.loop, **warning)
     return warning is not None
 

@@ -34,7 +34,8 @@ def loop_cap(here: "Here", name: str) -> int:
         return loop.cap or (here.run.limits.max_iterations if loop.unbounded else 0)
     if f"loop.{name}.max" in loop.cap:
         raise NodeError(f"the cap of loop '{name}' refers to itself")
-    value = here.query("mapping" if "{{" in loop.cap else "expression", loop.cap)
+    form = "mapping" if "{{" in loop.cap else "expression"
+    value = here.query(form, loop.cap, input=here.run.setup.inputs, tag="cap")
     if isinstance(value, str) and value.strip().isdecimal() and len(value) < 19:
         return int(value)
     if not is_whole(value) or value < 0:

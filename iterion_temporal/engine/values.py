@@ -8,6 +8,7 @@ behind a stub, and what a stub stands for is never searched for more, so no stub
 
 import json
 import math
+import re
 from collections.abc import Callable
 from typing import Final
 
@@ -22,6 +23,7 @@ INLINE_DEPTH = 40  # well inside what every JSON parser on the way accepts
 MISSING: Final = object()
 _PREVIEW = 120
 _STUB_BYTES = 260
+_MAY_BE_WHOLE = re.compile(r"\.0\b|e\+")
 
 
 def compact(value: Json) -> str:
@@ -32,7 +34,14 @@ def as_text(value: Json) -> str:
     """A value as prompts and mixed templates show it."""
     if isinstance(value, str):
         return value
-    return "" if value is None else compact(value)
+    text = "" if value is None else compact(value)
+    return compact(json.loads(text, parse_float=_number)) if _MAY_BE_WHOLE.search(text) else text
+
+
+def _number(digits: str) -> int | float:
+    """The language has no 2.0 apart from 2."""
+    number = float(digits)
+    return int(number) if number.is_integer() and abs(number) < 1e21 else number
 
 
 def parse_json(text: str | bytes) -> Json:

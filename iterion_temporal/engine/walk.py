@@ -1,8 +1,8 @@
 """Move one branch through one node: arrive, run it, keep its output, and leave."""
 
 from ..errors import NodeError
-from ..lang.graph import fans_out
 from ..lang.ir import Agent, AwaitAnswers, End, Human, JsonObject, Router
+from ..lang.joins import fans_out
 from . import budget, fan_out
 from .halting import fail, halt, interrupt
 from .here import Here
@@ -166,7 +166,11 @@ def _end(here: Here, node: End, output: JsonObject) -> None:
         branch.ended, run.state.halt = True, Halt(status="finished")
         raise Waiting("run")
     message = output["message"] or f"the run reached '{node.name}'"
-    failure = Failure(code=node.code or "EXECUTION_FAILED", message=message)
+    usual = "EXECUTION_FAILED" if node.name == "fail" else "FAIL_NODE"
+    failure = Failure(code=node.code or usual, message=message)
+    if node.resumable and (branch.id != TRUNK or not branch.previous):
+        why = "inside a branch" if branch.id != TRUNK else "with no single node before it"
+        here.emit("warning", message=f"'resumable' has no effect on '{node.name}' {why}")
     if branch.id != TRUNK:
         branch.visit, branch.failure = here.visit.afresh(), failure
     elif node.resumable and branch.previous:
@@ -183,7 +187,7 @@ def _leave(here: Here) -> None:
     try:
         if not isinstance(node, Router) or node.mode == "condition":
             take_edge(here, choose_edge(here))
-        elif fans_out(node):
+        elif fans_out(node.mode, node.multi):
             fan_out.split(here, chosen_edges(here, node), items_of(here, node))
         else:
             take_edge(here, chosen_edges(here, node)[0])

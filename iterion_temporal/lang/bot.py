@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from .diagnostics import Findings, error, one_of, quoted
 from .forms import Property
 from .grammar import TERMINALS
+from .joins import Joins, fans_out
 from .reach import Reach
 from .sites import Texts
 from .source import Source, Span
@@ -86,12 +87,27 @@ class Bot:
 
     @cached_property
     def reach(self) -> Reach:
-        return Reach(self.edges, self.workflow.get("entry"))
+        return Reach(map(_step, self.edges), self.workflow.get("entry"))
 
     @cached_property
     def forward_reach(self) -> Reach:
         """Along edges that belong to no loop."""
-        return Reach([edge for edge in self.edges if not edge.loop], self.workflow.get("entry"))
+        return Reach((_step(e) for e in self.edges if not e.loop), self.workflow.get("entry"))
+
+    def closing_edges(self, with_loops: bool) -> list[Edge]:
+        """Those that close a cycle: among all edges, or among those that belong to no loop."""
+        closing = set((self.reach if with_loops else self.forward_reach).closing)
+        return [e for e in self.edges if _step(e) in closing and (with_loops or not e.loop)]
+
+    @cached_property
+    def joins(self) -> Joins:
+        nodes = self.nodes.values()
+        return Joins(
+            self.forward_reach,
+            awaiting={node.name for node in nodes if node.get("await")},
+            fanning_out={n.name for n in nodes if fans_out(router_mode(n), n.get("multi", False))},
+            ends={*TERMINALS, *(node.name for node in self.of_kind(*TERMINALS))},
+        )
 
     @cached_property
     def texts(self) -> Texts:
@@ -219,6 +235,10 @@ class Bot:
             name for name in active if name in self.mcp_servers or name in self.project_servers
         )
         return tuple(dict.fromkeys(known))
+
+
+def _step(edge: Edge) -> tuple[str, str]:
+    return edge.source.data, edge.target.data
 
 
 def _adjusted(active: list[str], settings: Item) -> list[str]:

@@ -7,13 +7,13 @@ left without their arcs is measured in the same way.
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .bot import Bot, router_mode
 from .compiler import Compilation
 from .grammar import TERMINALS
-from .joins import Joins, fans_out
 from .reach import Links
 from .syntax import Edge, Item
 
@@ -58,6 +58,22 @@ def most_executions(compilation: Compilation) -> Bound:
     return Bound(count, names and f"with the default of {names}")
 
 
+def possible_joins(bot: Bot, router: Item) -> Iterator[tuple[str, list[Edge]]]:
+    """For every choice of edges: each join, with all the edges whose branches can meet there."""
+    joins, edges = bot.joins, bot.edges_from[router.name]
+    targets = [edge.target.data for edge in edges]
+    if not (router.get("multi") or any(edge.loop for edge in edges)):
+        yield from [(joins.of(targets), edges)] if edges else ()
+        return
+    for index, first in enumerate(targets):
+        later = edges[index:]
+        yield joins.of([first]), [edge for edge in later if edge.target.data == first]
+        for join in joins.candidates(targets[index:]) if {*targets[index:]} != {first} else ():
+            meeting = [e for e in later if join == "done" or joins.arrives(e.target.data, join)]
+            if any(edge.target.data != first for edge in meeting):
+                yield join, meeting
+
+
 @dataclass
 class _Family:
     root: Compilation
@@ -80,10 +96,9 @@ class _Family:
 
 class _Walks:
     def __init__(self, bot: Bot, children: dict[str, int], defaults: list[str] | None) -> None:
-        if cycle := bot.forward_reach.closing_edges:
+        if cycle := bot.closing_edges(with_loops=False):
             raise _NoBound(f"unbounded: no loop counts the cycle that {cycle[0].label} closes")
         self.bot, self.children, self.defaults = bot, children, defaults
-        self.joins = Joins(bot)
         self.work_left = _VISITS_AN_EDGE * (len(bot.edges) + 100)
         self.open_routers: set[str] = set()
         self.branches: dict[tuple[str, frozenset[str]], tuple[int, frozenset[str]]] = {}
@@ -117,8 +132,8 @@ class _Walks:
         return 1 + self.children.get(name, 0) if runs else 0
 
     def arcs_from(self, name: str, ends: frozenset[str]) -> list[_Arc]:
-        if fans_out(node := self.bot.nodes[name]):
-            return self.fan_out(node, ends)
+        if name in self.bot.joins.fanning_out:
+            return self.fan_out(self.bot.nodes[name], ends)
         return [
             _Arc(name, to, self.cost(to, ends), e.loop.data if e.loop else "", self.restarts(e))
             for e in self.bot.edges_from[name]
@@ -132,7 +147,7 @@ class _Walks:
             raise _NoBound(f"depends on how often {router.label} starts inside its own branches")
         self.open_routers.add(router.name)
         arcs = []
-        for join, edges in self.joins.of(router):
+        for join, edges in possible_joins(self.bot, router):
             self.spend(len(edges))
             branches = [self.branch(edge.target.data, ends | {join}) for edge in edges]
             cost = sum(count for count, _ in branches) + self.cost(join, ends)

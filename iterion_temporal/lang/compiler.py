@@ -26,12 +26,14 @@ if TYPE_CHECKING:
 
 MAX_NODES = 50_000
 MAX_SUBBOTS = 256
+_REMARKS = ("C144",)
 
 
 @dataclass(eq=False)
 class Compilation:
     file: str  # the main file, as given; for a folder or an archive, its absolute path
     diagnostics: list[Diagnostic] = field(default_factory=list)
+    remarks: list[Diagnostic] = field(default_factory=list)  # no faults: not shown at a launch
     source_hash: str = ""
     files: list[File] = field(default_factory=list)  # syntax trees: the main file, then fragments
     bot: Bot | None = None  # their declarations by name; None without a workflow
@@ -122,7 +124,8 @@ def _compile(
         nodes = member.bot.of_kind("subbot") if member.bot else []
         member.subbot_keys = {node.name: family.child(member, node) for node in nodes}
     root.subbots = family.children
-    root.diagnostics = in_order(family.diagnostics)
+    for found in in_order(family.diagnostics):
+        (root.remarks if found.code in _REMARKS else root.diagnostics).append(found)
     root.source_hash = str(family.fingerprint)
     return root
 

@@ -1,86 +1,77 @@
-"""Where the branches of a router can meet, for every choice of edges that it can make.
+"""Where parallel branches meet again: one rule, for the engine and for `validate`."""
 
-`graph.Graph.convergence` is the rule. This finds the same nodes from the syntax tree, and looks no
-further than the join, so that `validate` needs neither a program nor a search for each router.
-"""
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 
-from collections.abc import Iterator
-
-from .bot import Bot, router_mode
-from .grammar import TERMINALS
-from .syntax import Edge, Item
+from .reach import Reach, search
 
 
-def fans_out(node: Item | None) -> bool:
-    return node is not None and (router_mode(node).startswith("fan_out") or bool(node.get("multi")))
+def fans_out(mode: str, multi: bool) -> bool:
+    return multi or mode.startswith("fan_out")
 
 
+@dataclass
 class Joins:
-    """For a bot whose forward edges form no cycle."""
+    forward: Reach  # along the edges that belong to no loop
+    awaiting: Collection[str]
+    fanning_out: Collection[str]
+    ends: Collection[str]
+    _known: dict[tuple[str, ...], str] = field(default_factory=dict)
 
-    def __init__(self, bot: Bot) -> None:
-        self.bot, self.reach = bot, bot.forward_reach
-        self._collectors: dict[str, str] = {}
+    def of(self, targets: Sequence[str]) -> str:
+        """Where branches starting at `targets` meet: `done` if nowhere else."""
+        key = tuple(dict.fromkeys(targets))
+        if key not in self._known:
+            self._known[key] = "done"  # in force while a cycle of routers is being followed
+            self._known[key] = [*self.candidates(key)][-1] if key[1:] else self._collector(key[0])
+        return self._known[key]
 
-    def of(self, router: Item) -> Iterator[tuple[str, list[Edge]]]:
-        """Each possible join, with all the edges that can start branches that meet there."""
-        edges = self.bot.edges_from[router.name]
-        targets = [edge.target.data for edge in edges]
-        if not (router.get("multi") or any(edge.loop for edge in edges)):
-            yield from [(self.convergence(targets), edges)] if edges else ()
-            return
-        for index, first in enumerate(targets):
-            later = edges[index:]
-            yield self._collector(first), [edge for edge in later if edge.target.data == first]
-            for join in self._candidates(targets[index:]) if {*targets[index:]} != {first} else ():
-                meeting = [e for e in later if join == "done" or self._arrives(e.target.data, join)]
-                if any(edge.target.data != first for edge in meeting):
-                    yield join, meeting
-
-    def convergence(self, targets: list[str]) -> str:
-        if len(set(targets)) == 1:
-            return self._collector(targets[0])
-        return list(self._candidates(targets))[-1]
-
-    def _candidates(self, targets: list[str]) -> Iterator[str]:
+    def candidates(self, targets: Sequence[str]) -> Iterator[str]:
         """The gathering nodes after the first target, down to the first that all can reach."""
-        found, seen = targets[:1], {targets[0]}
-        for name in found:
-            if self._gathers(name):
-                yield name
-                if all(self._arrives(target, name) for target in targets):
-                    return
-            found += (fresh := [n for n in self._after(name) if n not in seen])
-            seen.update(fresh)
+        for name in filter(self._gathers, search(targets[:1], self._after)):
+            yield name
+            if all(self.arrives(target, name) for target in targets):
+                return
         yield "done"
 
+    def arrives(self, start: str, name: str) -> bool:
+        return start == name or self.forward.leads(start, name)
+
     def _collector(self, target: str) -> str:
-        if target in self._collectors:
-            return self._collectors[target]
+        """With one target every later node is common to all, so surer signs come first."""
         found, seen, inner = [target], {target}, set[str]()
         for name in found:
-            node, after = self.bot.nodes.get(name), self._after(name)
-            if node and node.get("await") and name == found[-1] and name not in inner:
+            if name in self.awaiting and name == found[-1] and name not in inner:
                 break  # all that is left lies after this node, and cannot be chosen before it
-            if fans_out(node) and after:
-                inner.update(after := [self.convergence(after)])
-            found += (fresh := [n for n in after if n not in seen])
+            if (after := self._after(name)) and name in self.fanning_out:
+                inner.update(after := [self.of(after)])
+            found += (fresh := [other for other in after if other not in seen])
             seen.update(fresh)
-        reached = [name for name in found if self._gathers(name)]
-        own = [name for name in reached if name not in inner]
-        awaiting = [name for name in own if self.bot.nodes[name].get("await")]
-        shared = [name for name in reached if name in inner][-1:]
-        choices = [*awaiting, *shared, *(name for name in own if name != target), "done"]
-        return self._collectors.setdefault(target, choices[0])
+        reached = list(filter(self._gathers, found))
+        marked = [name for name in reached if name in self.awaiting and name not in inner]
+        marked += [name for name in reached if name in inner][-1:]
+        unmarked = [name for name in reached if name not in inner and name != target]
+        for name in unmarked:
+            if self._meets_a_sibling(target, name) and all(
+                self.arrives(name, m) for m in marked[:1]
+            ):
+                return name
+        return next(iter(marked + unmarked), "done")
 
-    def _after(self, name: str) -> list[str]:
-        return list(dict.fromkeys(self.reach.successors.get(name, ())))
-
-    def _arrives(self, start: str, join: str) -> bool:
-        return start == join or self.reach.leads(start, join)
+    def _meets_a_sibling(self, target: str, name: str) -> bool:
+        """Whether a route that the router did not choose would also have come to this node."""
+        return any(
+            not self.arrives(target, source) and self.arrives(router, source)
+            for router in self._before(target)
+            if router in self.fanning_out
+            for source in self._before(name)
+        )
 
     def _gathers(self, name: str) -> bool:
-        node = self.bot.nodes.get(name)
-        if node is None or node.kind in TERMINALS:
-            return False
-        return bool(node.get("await")) or len(set(self.reach.predecessors.get(name, ()))) > 1
+        return name not in self.ends and (name in self.awaiting or len(self._before(name)) > 1)
+
+    def _after(self, name: str) -> list[str]:
+        return list(dict.fromkeys(self.forward.successors.get(name, ())))
+
+    def _before(self, name: str) -> set[str]:
+        return set(self.forward.predecessors.get(name, ()))

@@ -1,9 +1,19 @@
 """Which nodes lead to which, found without recursion so that no chain is too long."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from .syntax import Edge
+
+def search(starts: Iterable[str], following: Callable[[str], Iterable[str]]) -> Iterator[str]:
+    """Breadth first, the starts included."""
+    seen = dict.fromkeys(starts)
+    pending = deque(seen)
+    while pending:
+        yield (name := pending.popleft())
+        for other in following(name):
+            if other not in seen:
+                seen[other] = None
+                pending.append(other)
 
 
 def flood(start: str, neighbours: Mapping[str, list[str]], seen: set[str]) -> list[str]:
@@ -65,10 +75,8 @@ class Links:
 class Reach(Links):
     """Each component keeps a bit for those before it. The search for cycles starts at `entry`."""
 
-    def __init__(self, edges: list[Edge], entry: str) -> None:
-        super().__init__(((edge.source.data, edge.target.data) for edge in edges), [entry])
-        closing = set(self.closing)
-        self.closing_edges = [e for e in edges if (e.source.data, e.target.data) in closing]
+    def __init__(self, steps: Iterable[tuple[str, str]], entry: str) -> None:
+        super().__init__(steps, [entry])
         self.component: dict[str, int] = {}  # earlier components have lower numbers
         self._before: list[int] = []
         for members in self.components():

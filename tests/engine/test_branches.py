@@ -2,9 +2,11 @@
 
 import json
 
-from simulation import Simulation, failure
+from simulation import Simulation, failure, reply
 
 from iterion_temporal.contracts import plain
+from iterion_temporal.engine.state import Report
+from iterion_temporal.lang.compiler import compile_source
 
 ITEMS = """
 tool plan:
@@ -134,3 +136,111 @@ def test_a_branch_that_fails_leaves_nothing_from_the_pass_before():
         run.deliver("a", outcome)
         run.deliver("b", {})
     assert run.output("join") == {"a": None, "failed": 1}
+
+
+def tools(*names):
+    return "".join(f'tool {name}:\n  command: "echo {name}"\n' for name in names)
+
+
+def test_each_pass_of_a_fan_out_gives_its_branches_fresh_loops_and_clears_their_outputs():
+    run = Simulation(
+        tools("test", "fix", "lint")
+        + """
+router split:
+  mode: fan_out_all
+compute join:
+  await: wait_all
+  expr:
+    fixed: "outputs.fix.n"
+workflow w:
+  entry: split
+  split -> test
+  split -> lint -> join
+  test -> fix when not ok as mend(1)
+  test -> join
+  fix -> test
+  join -> split as again(2)
+  join -> done
+"""
+    )
+    for number in (1, 2):
+        for node, output in [("test", {}), ("fix", {"n": number}), ("test", {}), ("lint", {})]:
+            run.deliver(node, output)
+        assert run.output("join") == {"fixed": number}
+    run.deliver("test", {"ok": True})
+    run.deliver("lint", {})
+    assert run.output("join") == {"fixed": None}
+
+
+def test_one_route_of_a_multi_router_ends_where_the_others_would_have_met_it():
+    run = Simulation(
+        tools("a", "b", "merge", "x", "y")
+        + """
+router pick:
+  mode: llm
+  model: "anthropic/m"
+  multi: true
+router later:
+  mode: fan_out_all
+compute last:
+  await: wait_all
+  expr:
+    n: "1"
+workflow w:
+  entry: pick
+  pick -> a -> merge
+  pick -> b -> merge -> later
+  later -> x -> last
+  later -> y -> last -> done
+"""
+    )
+    run.deliver("pick", reply(selected_routes=["a"]))
+    run.deliver("a", {})
+    assert run.data("branch_finished") == [{"join_node": "merge"}]
+
+
+def test_an_inner_branch_that_comes_to_the_outer_join_brings_its_mapping():
+    run = Simulation(
+        "dsl: 2\n"
+        + tools("a", "b", "c")
+        + """
+router outer:
+  mode: fan_out_all
+router inner:
+  mode: fan_out_all
+human join:
+  await: wait_all
+workflow w:
+  entry: outer
+  outer -> inner -> a -> join with { a: "1" }
+  inner -> b -> done
+  outer -> c -> join with { c: "2" }
+  join -> done
+"""
+    )
+    for node in "abc":
+        run.deliver(node, {})
+    assert run.gates[0].questions == {"a": "1", "c": "2"}
+
+
+def test_two_branches_that_publish_under_one_name_are_warned_of():
+    publishers = tools("a", "b").replace('"\n', '"\n  publish: notes\n')
+    run = Simulation(
+        f"{publishers}router split:\n  mode: fan_out_all\nworkflow w:\n  entry: split\n"
+        "  split -> a -> done\n  split -> b -> done"
+    )
+    run.deliver("a", {})
+    run.deliver("b", {})
+    assert run.status == "finished" and "'notes'" in run.data("warning")[0]["message"]
+
+
+def test_a_sub_bot_that_spends_its_own_budget_fails_only_its_branch(tmp_path):
+    (tmp_path / "child.bot").write_text(tools("a") + "workflow c:\n  entry: a\n  a -> done")
+    work = ITEMS[ITEMS.index("tool work") : ITEMS.index("compute gather")]
+    parent = ITEMS.replace(work, 'subbot work:\n  source: "child.bot"\n%s\n') % ("", "", "")
+    run = Simulation(compile_source(parent, tmp_path / "main.bot").program)
+    run.deliver("plan", {"jobs": [1]})
+    spent = failure("BUDGET_EXCEEDED").failure
+    child = run.other_effects[0].run_id
+    run.ask("child_reported", Report(run_id=child, status="failed_resumable", failure=spent))
+    assert run.status == "finished" and run.output("gather") == {"sizes": [-1]}

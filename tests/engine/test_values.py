@@ -3,8 +3,10 @@ import hashlib
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from simulation import Simulation
 
-from iterion_temporal.engine.values import restore, shrink, size_of
+from iterion_temporal.engine.run import Refused
+from iterion_temporal.engine.values import as_text, restore, shrink, size_of
 from iterion_temporal.errors import IterionError
 from iterion_temporal.lang.ir import Program, Var
 from iterion_temporal.lang.variables import expand, resolve_variables
@@ -59,3 +61,19 @@ def test_a_given_var_is_data_and_must_fit_its_type():
     assert values == {"text": "$HOME /p"}
     with pytest.raises(IterionError, match="'n' is declared int"):
         resolve_variables(program, {"n": "many"}, "", {}, {})
+
+
+def test_a_whole_float_is_written_as_a_whole_number():
+    assert as_text({"a": [2.0, 2.5, 1e16], "b": "v1.0"}) == (
+        '{"a":[2,2.5,10000000000000000],"b":"v1.0"}'
+    )
+
+
+def test_an_answer_for_a_float_is_read_as_people_type_it():
+    run = Simulation(
+        "schema s:\n  share: float\nhuman h:\n  output: s\nworkflow w:\n  entry: h\n  h -> done"
+    )
+    with pytest.raises(Refused, match="share"):
+        run.answer("h", share="nan")
+    run.answer("h", share=" .5")
+    assert run.data("human_answers_recorded")[0]["answers"] == {"share": 0.5}

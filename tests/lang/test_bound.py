@@ -6,10 +6,9 @@ from itertools import combinations
 import pytest
 from simulation import Simulation, failure, reply
 
-from iterion_temporal.lang.bound import most_executions
+from iterion_temporal.lang.bound import most_executions, possible_joins
 from iterion_temporal.lang.compiler import compile_path, compile_source
 from iterion_temporal.lang.graph import Graph
-from iterion_temporal.lang.joins import Joins
 
 KINDS = {
     "t": 'tool {}:\n  command: "echo ok"',
@@ -132,9 +131,9 @@ def test_joins_are_those_of_the_engine(seed=2, count=150):
     for compiled, _ in random_bots(seed, count):
         bot, graph = compiled.bot, Graph(compiled.program)
         for router in bot.routers("fan_out_all", "llm"):
-            edges, foreseen = bot.edges_from[router.name], list(Joins(bot).of(router))
+            edges, foreseen = bot.edges_from[router.name], list(possible_joins(bot, router))
             for size in range(1, len(edges) + 1) if router.get("multi") else [len(edges)]:
                 for chosen in combinations(edges, size):
-                    join = graph.convergence([edge.target.data for edge in chosen])
+                    join = graph.joins.of([edge.target.data for edge in chosen])
                     fits = (found == join and {*chosen} <= {*lanes} for found, lanes in foreseen)
                     assert any(fits), bot.main.text

@@ -39,7 +39,8 @@ def unmarked(text):
 
 def check(codes, body, header):
     text, ranges = unmarked(complete(body, header))
-    found = compile_source(text).diagnostics
+    compiled = compile_source(text)
+    found = compiled.diagnostics + compiled.remarks
     shown = "\n".join(d.render() for d in found)
     assert [d.code + "w" * (d.severity == "warning") for d in found] == codes.split(), shown
     for diagnostic, (start, end) in zip(found, ranges, strict=True):

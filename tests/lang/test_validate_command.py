@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from iterion_temporal.lang.compiler import compile_path
+
 CASES = Path(__file__).parent / "recorded"
 COMMAND = Path(sys.executable).with_name("iterion")
 
@@ -62,6 +64,7 @@ def test_a_file_of_the_older_profile_passes_strict(tmp_path):
     assert result.returncode == 0
     for said in ("[C144]", "Executions: at most 3", "To supply:  var who"):
         assert said in result.stdout
+    assert not compile_path(tmp_path / "old.bot").diagnostics  # which a launch would show
 
 
 def test_an_unreadable_env_file_is_named(tmp_path):

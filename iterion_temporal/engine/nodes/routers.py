@@ -3,7 +3,7 @@
 from ...lang.ir import Field, JsonObject, Router
 from ..fan_out import share_of
 from ..here import Here
-from ..routing import no_edge, open_edges
+from ..routing import is_spent, no_edge
 from ..schemas import object_schema
 from .talks import brief_for, talk
 
@@ -23,8 +23,9 @@ def describe_router(here: Here, node: Router) -> JsonObject:
 
 
 def _targets(here: Here, conditional: bool = True) -> list[int]:
-    edges = here.run.program.edges
-    if found := [i for i in open_edges(here) if conditional or not edges[i].conditional]:
+    edges, indexes = here.run.program.edges, here.run.program.edges_from[here.visit.node]
+    wanted = [index for index in indexes if conditional or not edges[index].conditional]
+    if found := [index for index in wanted if not is_spent(here, index)]:
         return found
     raise no_edge(here)
 

@@ -45,6 +45,13 @@ def run_subbot(here: Here, node: Subbot) -> JsonObject:
         raise NodeError(f"sub-bot run {report.run_id} was cancelled")
     if report.failure.code == OUTCOME_UNKNOWN:
         visit.cut_off = report.run_id
+    if report.failure.code == budget.BUDGET_EXCEEDED:
+        budget.check(run, here.branch)
+        # The cap is the child's own: it fails this node only, and no flag of this run raises it.
+        raise NodeError(
+            f"sub-bot run {report.run_id} is stopped by its own {report.failure.message}, "
+            "giving that run's id; then resume this run"
+        )
     raise NodeError(f"sub-bot run {report.run_id}: {report.failure.message}", report.failure.code)
 
 

@@ -43,7 +43,7 @@ def unreachable_nodes(bot: Bot) -> Findings:
 def undeclared_cycles(bot: Bot) -> Findings:
     if bot.lost_edges:
         return
-    for edge in bot.reach.closing_edges:
+    for edge in bot.closing_edges(with_loops=True):
         if bot.loop_nodes.isdisjoint((edge.source.data, edge.target.data)):
             hint = "say how often it may be taken: add 'as again(3)'"
             yield error("C019", edge.span, f"{edge.label} closes a cycle with no limit", hint)
@@ -87,14 +87,11 @@ def unbounded_loops(bot: Bot) -> Findings:
 
 def loops_out_of_branches(bot: Bot) -> Findings:
     """Loops work inside a branch and around a whole fan-out, but not from one to the other."""
-    routers = [r for r in bot.routers("llm") if r.get("multi")]
-    for router in (*routers, *bot.routers("fan_out_all", "fan_out_each")):
+    for router in (node for node in bot.nodes.values() if node.name in bot.joins.fanning_out):
         for name in _before_any_join(bot, router.name):
             for edge in bot.edges_from.get(name, ()):
                 target = edge.target.data
-                if edge.loop and (
-                    target == router.name or bot.forward_reach.leads(target, router.name)
-                ):
+                if edge.loop and bot.joins.arrives(target, router.name):
                     message = (
                         f"this loop starts {router.label} again inside one of its own branches"
                     )

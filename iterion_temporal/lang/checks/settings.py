@@ -83,6 +83,8 @@ def capabilities(bot: Bot) -> Findings:
     for owner in (bot.workflow, *bot.agents):
         for value in owner.written("capabilities"):
             name = quoted(value.data)
+            if value.data == "board.*" and value.span.source.profile == 2:
+                continue
             if not re.fullmatch(r"[a-z][a-z0-9_]*(\.[a-z][a-z0-9_]*)?", value.data):
                 hint = "write domain.action in lower case, such as board.read"
                 malformed = error("C081", value.span, f"malformed capability {name}", hint)

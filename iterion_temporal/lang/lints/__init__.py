@@ -20,4 +20,4 @@ def with_lints(compilation: Compilation) -> list[Diagnostic]:
         for rule in subject.RULES
         for lint in rule(member.bot)
     ]
-    return in_order([*compilation.diagnostics, *found])
+    return in_order([*compilation.diagnostics, *compilation.remarks, *found])

@@ -72,7 +72,7 @@ def ignored_conditions(bot: Bot) -> Findings:
 
 
 def endless_cycles(bot: Bot) -> Findings:
-    for edge in bot.forward_reach.closing_edges:
+    for edge in bot.closing_edges(with_loops=False):
         message = f"{edge.label} closes a cycle that no loop counts, so it may never end"
         yield warning("L005", edge.span, message, "say how often it may be taken: 'as again(3)'")
 
