@@ -8,7 +8,7 @@ from typing import Any, assert_never
 from pydantic import ValidationError
 from temporalio import activity
 from temporalio.client import Client
-from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.exceptions import ApplicationError
 
 from iterion_temporal import contracts
 from iterion_temporal.contracts import Call, Preparation, Stop, plain
@@ -22,6 +22,7 @@ from iterion_temporal.engine.steps import (
 )
 from iterion_temporal.errors import NodeError
 from iterion_temporal.store import Store
+from iterion_temporal.told import Told
 
 from .commands.handler import run_command
 from .context import StepContext
@@ -55,13 +56,7 @@ class Activities:
         async def step(call: Any, journal: Any = None) -> Any:
             outcome = await self._step(_read_call(call))
             if outcome.failure:
-                raise ApplicationError(
-                    outcome.failure.message,
-                    plain(outcome),
-                    type=outcome.failure.code,
-                    non_retryable=True,
-                    category=ApplicationErrorCategory.BENIGN,
-                )
+                raise Told(outcome.failure.message, outcome.failure.code, plain(outcome))
             return plain(outcome)
 
         return step

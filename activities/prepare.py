@@ -4,11 +4,10 @@ import asyncio
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from urllib.parse import quote
 
 from temporalio import activity
 
-from iterion_temporal.connection import ui_url
+from iterion_temporal.connection import run_url
 from iterion_temporal.contracts import Preparation, Prepared, plain
 from iterion_temporal.engine.setup import Launch, Setup, Worktree
 from iterion_temporal.engine.steps import NO_ENVIRONMENT, Failure, Note
@@ -116,7 +115,7 @@ async def _set_up(
             timeouts=resolved.timeouts,
             writers=resolved.writers,
             on_agent_cli=resolved.on_agent_cli,
-            url=_url(plans, run_id),
+            url=run_url(store, plans.cluster, activity.info().namespace, run_id),
             **_tuning(env, plans.cluster),
         )
         record = Record(
@@ -137,11 +136,6 @@ def _has_writer(launch: Launch, resolved: Resolved) -> bool:
 
 def _rehomed(value: object, worktree: Worktree | None) -> object:
     return worktree.path if worktree and value == worktree.repository else value
-
-
-def _url(plans: Plans, run_id: str) -> str:
-    ui, namespace = ui_url(plans.store, plans.cluster), activity.info().namespace
-    return ui and f"{ui}/namespaces/{quote(namespace)}/workflows/{quote(run_id, safe='')}"
 
 
 def _tuning(env: Mapping[str, str], cluster: bool) -> dict[str, int]:

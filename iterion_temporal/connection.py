@@ -1,6 +1,6 @@
 """Reach Temporal: the cluster that the environment names, or else the store's own service.
 
-The SDK is imported on first use, so that `ui_url` and `iterion down` do without it.
+The SDK is imported on first use, so that `iterion down` does without it.
 """
 
 from __future__ import annotations
@@ -41,9 +41,7 @@ class Connection:
         return self.client.service_client.config.target_host
 
     def url(self, run_id: str) -> str:
-        """The run's page in the Temporal UI, or "" if the UI's address is unknown."""
-        ui = ui_url(self.store, cluster=not self.local)
-        return ui and f"{ui}/namespaces/{quote(self.namespace)}/workflows/{quote(run_id, safe='')}"
+        return run_url(self.store, not self.local, self.namespace, run_id)
 
     async def has_worker(self) -> bool:
         """Locally this brings the worker back if need be, and raises if it does not start."""
@@ -107,11 +105,10 @@ class Connection:
         return IterionError(f"Temporal at {self.address} answered: {message}\n  hint: {hint}")
 
 
-def ui_url(store: Store, cluster: bool) -> str:
-    """The Temporal UI's address without a trailing slash, or "" if it is unknown."""
-    if cluster:
-        return os.environ.get("ITERION_UI_URL", "").rstrip("/")
-    return Service(store).record().ui
+def run_url(store: Store, cluster: bool, namespace: str, run_id: str) -> str:
+    """The run's page in the Temporal UI, or "" if the UI's address is unknown."""
+    ui = os.environ.get("ITERION_UI_URL", "").rstrip("/") if cluster else Service(store).record().ui
+    return ui and f"{ui}/namespaces/{quote(namespace)}/workflows/{quote(run_id, safe='')}"
 
 
 def cluster_config() -> ClientConnectConfig | None:

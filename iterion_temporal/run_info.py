@@ -76,6 +76,16 @@ class RunInfo:
         return {key: value for key, value in fields.items() if value or key in ("outputs", "gates")}
 
 
+def events_of(executions: list[Execution], connection: Connection) -> list[JsonObject]:
+    """Those that a very busy step packed into one are unpacked, and share its `seq`."""
+    found = []
+    for event in (event for execution in executions for event in execution.events):
+        is_packed = event["type"] == "more_events"
+        packed = whole(event["data"], connection)["events"] if is_packed else None
+        found += [event | note for note in packed] if isinstance(packed, list) else [event]
+    return found
+
+
 def whole(value: Json, connection: Connection) -> Json:
     """Where a blob is gone, its preview stands in: the rest of the run still opens."""
     with suppress(NodeError):

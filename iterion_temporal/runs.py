@@ -25,7 +25,7 @@ from .lang.ir import JsonObject
 from .launches import Environment, launch_file, load_environment, save_environment
 from .launching import bound_input, nonce, own_environment
 from .resuming import ResumeOptions, changes_for, gate_to_answer, needs_winding_up, with_files_found
-from .run_info import RunInfo, whole
+from .run_info import RunInfo, events_of, whole
 from .summary import ENDS, STOPS
 
 T = TypeVar("T")
@@ -75,9 +75,8 @@ class Run:
         return RunInfo.of(await self.execution(), self.connection)
 
     async def events(self) -> list[JsonObject]:
-        return [
-            whole(event, self.connection) for e in await self.executions() for event in e.events
-        ]
+        events = events_of(await self.executions(), self.connection)
+        return [whole(event, self.connection) for event in events]
 
     async def follow(
         self, since: int | None = None, *, past_stops: bool = False

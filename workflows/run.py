@@ -4,12 +4,11 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any, NoReturn
+from typing import Any
 
 from pydantic import ValidationError
 from temporalio import workflow
 from temporalio.common import RawValue
-from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from iterion_temporal import contracts
 from iterion_temporal.contracts import (
@@ -28,6 +27,7 @@ from iterion_temporal.engine.run import Perform, Refused, StopSteps
 from iterion_temporal.engine.setup import Launch
 from iterion_temporal.engine.state import Report, RunState
 from iterion_temporal.lang.ir import JsonObject
+from iterion_temporal.told import Told
 
 from .dispatch import RETRY, Dispatcher
 from .family import Children, Parent
@@ -219,7 +219,9 @@ class BotRun:
             return {"status": summary.status, "outputs": summary.outputs}
         if self._closing and summary.status == "cancelled":
             raise asyncio.CancelledError
-        _fail(summary.error or "the run was cancelled", summary.failure.get("code", "CANCELLED"))
+        raise Told(
+            summary.error or "the run was cancelled", summary.failure.get("code", "CANCELLED")
+        )
 
     # Requests. Each handler takes any arguments, since a signature that does not fit what was
     # sent would fail the workflow task for ever.
@@ -289,7 +291,7 @@ class BotRun:
 
     def _reply(self, refusal: str) -> JsonObject:
         if refusal:
-            _fail(refusal, "REFUSED")
+            raise Told(refusal, "REFUSED")
         return {"accepted": True, "seq": self.journal.summary.seq + len(self.machine.events)}
 
     def _answer(self, request: JsonObject) -> None:
@@ -329,7 +331,7 @@ def _understood(given: Any) -> RunInput:
     """Any other exception than Temporal's fails only the task: the run waits for a fit worker."""
     if not isinstance(given, dict) or not isinstance(given.get("format"), int):
         kind = workflow.info().workflow_type
-        _fail(f"this worker has no workflow '{kind}', and the input is no bot's", "NOT_A_BOT")
+        raise Told(f"this worker has no workflow '{kind}', and the input is no bot's", "NOT_A_BOT")
     if given["format"] > contracts.FORMAT:
         problem = f"its format is {given['format']}, and this release reads {contracts.FORMAT}"
     else:
@@ -339,8 +341,3 @@ def _understood(given: Any) -> RunInput:
             first = error.errors()[0]
             problem = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
     raise RuntimeError(f"{contracts.CANNOT_RUN} ({problem}); it goes on once a newer worker runs")
-
-
-def _fail(message: str, code: str) -> NoReturn:
-    benign = ApplicationErrorCategory.BENIGN
-    raise ApplicationError(message, type=code, non_retryable=True, category=benign)

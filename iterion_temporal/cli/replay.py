@@ -84,4 +84,4 @@ def _step_text(step: JsonObject) -> str:
         lines.append(f"-> {step['next']}: {step['why']}")
     if "branches" in step:
         lines.append(f"-> branches: {len(step['branches'])}")
-    return "\n        ".join(lines)
+    return "\n".join(lines).replace("\n", "\n        ")

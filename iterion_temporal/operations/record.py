@@ -8,7 +8,7 @@ from ..following import patiently
 from ..history import Execution
 from ..lang.durations import format_duration
 from ..lang.ir import Json, JsonObject
-from ..run_info import RunInfo, whole
+from ..run_info import RunInfo, events_of, whole
 from ..runs import Run
 from .visits import Visit, visits_of
 
@@ -35,12 +35,7 @@ class Record:
 
     @cached_property
     def events(self) -> list[JsonObject]:
-        """Those that a very busy step packed into one are unpacked, and share its `seq`."""
-        found = []
-        for event in (event for execution in self.executions for event in execution.events):
-            packed = self.whole(event["data"])["events"] if event["type"] == "more_events" else None
-            found += [event | note for note in packed] if isinstance(packed, list) else [event]
-        return found
+        return events_of(self.executions, self.connection)
 
     @cached_property
     def visits(self) -> list[Visit]:

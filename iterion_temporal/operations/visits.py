@@ -28,6 +28,7 @@ class Visit:
     error: str = ""
     events: list[JsonObject] = field(default_factory=list)
     end: JsonObject | None = None  # the event
+    stopped_seconds: float = 0  # between its failures and their resumes
 
     def said(self, type: str) -> list[JsonObject]:
         return [event.get("data", {}) for event in self.events if event["type"] == type]
@@ -41,7 +42,8 @@ class Visit:
 
     @property
     def seconds(self) -> float:
-        return seconds_of(self.end or self.events[-1]) - seconds_of(self.events[0])
+        whole = seconds_of(self.end or self.events[-1]) - seconds_of(self.events[0])
+        return whole - self.stopped_seconds
 
     def close(self, event: JsonObject, status: str, error: str = "") -> None:
         self.end, self.status, self.error = event, status, error
@@ -59,6 +61,8 @@ def visits_of(events: list[JsonObject]) -> list[Visit]:
         if type == "node_started":
             if not visit or visit.node != node or visit.status == "finished":
                 visits.append(visit := _arrival(branch, node, data, counts))
+            elif visit.end:
+                visit.stopped_seconds += seconds_of(event) - seconds_of(visit.end)
             current[branch], visit.status, visit.error, visit.end = visit, "running", "", None
         elif type in ("run_failed", "run_cancelled") or (type == "run_paused" and data):
             _stop(list(current.values()), event)
