@@ -5,47 +5,79 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
-from .shell_syntax import Command, Word
+from .shell_syntax import EXPANSION, HOLE, PIPED_FILE, Command, Word
 
 # A program's name, its language, and the options that are followed by program text.
 _INTERPRETERS = [
-    (re.compile(r"(ba|da|z|k|a)?sh|su|runuser|flock"), "sh", re.compile(r"-[a-zA-Z]*c|--command")),
-    (re.compile(r"python[0-9.]*"), "python", re.compile(r"-[a-zA-Z]*c")),
+    (
+        re.compile(r"(ba|da|z|k|a)?sh|su|runuser|flock|\$SHELL|\$BASH"),
+        "sh",
+        re.compile(r"-[a-zA-Z]*c|--command"),
+    ),
+    (re.compile(r"python[0-9.]*|\$PY(THON)?"), "python", re.compile(r"-[a-zA-Z]*c")),
     (re.compile(r"node(js)?"), "node", re.compile(r"-e|-p|-pe|--eval|--print")),
 ]
 _LEADS_A_COMMAND = re.compile(
     r"\w+=.*|[!{]|-.*|[0-9]+[smh]?|if|then|elif|else|while|until|do|time|command|builtin|exec|env"
-    r"|sudo|nohup|timeout",
+    r"|sudo|nice|nohup|setsid|stdbuf|timeout",
     re.DOTALL,
 )
 _LAUNCHERS = {"ssh", "docker", "podman", "kubectl", "uv", "poetry", "devbox"}
 _SSH_OPTION_WITH_VALUE = re.compile(r"-[a-zA-Z0-9]*[BbcDEeFIiJLlmOoPpQRSWw]")
-_IS_NO_SCRIPT_NAME = re.compile(r"-(?!m).*|pipefail|[0-9]")
+_IS_NO_SCRIPT_NAME = re.compile(r"-(?!m).*|pipefail|ignore|[0-9]|/dev/stdin")
+_PRINTS_ARGUMENTS = {"echo", "printf", "basename", "dirname", "realpath"}
+_COPIES_INPUT = {"", "cat", "tee"}
+_FILTERS_INPUT = {"head", "tail", "tr", "cut", "sort"}
+_ADDS_NO_TEXT = re.compile(r"-[neE]+|--|%s(\\n)?")
 
 
 class InnerProgram(NamedTuple):
     language: str
     words: list[Word]  # joined by spaces, they are its text
-    exact: bool  # False if it passes through `echo` or `printf`, which may act on backslashes
+    direct: bool = True  # they are the whole program, and no filter changes them
+    printed: bool = False  # by `echo` or the like, which may act on backslashes
+
+    @property
+    def is_one_value(self) -> bool:
+        texts = (word.text for word in self.words)
+        text = "".join(text for text in texts if not _ADDS_NO_TEXT.fullmatch(text))
+        return self.direct and text.strip() == HOLE
 
 
 def program_with(word: Word) -> InnerProgram | None:
     command = word.command
     name, *arguments = _from_name(command)
-    language, words, is_printed = "sh", [word], name.text in ("echo", "printf")
+    language, words, direct, printed = "sh", [word], True, False
     if word.is_input:
-        language = _language_of_input(command.piped_to if name.text == "cat" else command)
-    elif is_printed:
-        language = _language_of_input(command.piped_to)
+        language, direct = _reader_of(command)
+    elif name.text in _PRINTS_ARGUMENTS:
+        language, direct = _reader_of(command.printed_to)
+        words, printed = arguments, True
     elif name.text == "eval":
         words = arguments
     elif name.text == "trap":
         words = arguments[:1]
     elif name.text == "ssh":
         words = _remote_command(arguments)
+    elif word.text == PIPED_FILE:
+        language = _language_of_input(Command(words=command.words[: command.words.index(word)]))
     else:
         language = _language_of_argument(word)
-    return InnerProgram(language, words, not is_printed) if language and word in words else None
+    return InnerProgram(language, words, direct, printed) if language and word in words else None
+
+
+def _reader_of(target: Command | Word | None) -> tuple[str, bool]:
+    """The language in which text sent to `target` is read, and whether it gets there directly."""
+    direct = True
+    while isinstance(target, Command):
+        name = _from_name(target)[0].text
+        if name not in _COPIES_INPUT | _FILTERS_INPUT:
+            return _language_of_input(target), direct
+        target, direct = target.printed_to, direct and name in _COPIES_INPUT
+    if not (program := target and program_with(target)):
+        return "", False
+    is_whole = [word.text for word in program.words] in ([EXPANSION], [PIPED_FILE])
+    return program.language, direct and is_whole and program.direct and not program.printed
 
 
 def _from_name(command: Command) -> list[Word]:
@@ -67,17 +99,18 @@ def _language_of_argument(word: Word) -> str:
         first = next((i for i, each in enumerate(rest) if option.fullmatch(each.text)), len(rest))
         # `python3 tool.py -c X` gives the option to the script.
         has_script = any(re.search(r"\.(py|[cm]?js|sh)$|^-m$", each.text) for each in rest[:first])
-        if rest[first + 1 : first + 2] == [word] and not has_script:
+        operands = (each for each in rest[first + 1 :] if not re.fullmatch(r"-\w+", each.text))
+        if next(operands, None) is word and not has_script:
             return language
     return ""
 
 
-def _language_of_input(command: Command | None) -> str:
+def _language_of_input(command: Command) -> str:
     """Set if `command` is an interpreter that was given no other program than its input."""
-    if command is None:
-        return ""
     name, *rest = _from_name(command)
     if name.text == "ssh" and not _remote_command(rest):
+        return "sh"
+    if name.text in (".", "source") and all(each.text == "/dev/stdin" for each in rest[:1]):
         return "sh"
     for language, option, arguments in _interpreters_in(command):
         if arguments != rest and name.text not in _LAUNCHERS:

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Literal
 
 HOLE = "\0"  # marks each place; no script can contain one
+EXPANSION, PIPED_FILE = "$_", "/dev/fd/_"  # what a word has for `$(…)` or `${…}`, and for `<(…)`
 
 Quoting = Literal[
     "bare", "single", "ansi", "double", "default", "heredoc", "arithmetic", "comment", "delimiter"
@@ -17,13 +18,14 @@ Quoting = Literal[
 _BREAKS = " \t\n;&|<>()"
 _DELIMITER = re.compile(r"""[ \t]*((?:'[^']*'|"[^"]*"|\\.|[^\s;&|<>()])+)""")
 _PARAMETER = re.compile(r"[#!]?(?:\w+|.)(?:\[[^\]\0]*\])?(:?[-=+?]|:)?", re.DOTALL)
+_PIPE = re.compile(r"\|&?[ \t]*")
 _ORDINARY = re.compile(r"[\w,.:=/+-]+|.", re.DOTALL)
 _SPECIAL_IN_HEREDOC = re.compile(r"[\\$`]")
 
 
 @dataclass(eq=False)
 class Word:
-    """An argument or a here-document, as its command gets it. Expansions stay as written."""
+    """An argument or a here-document, as its command gets it."""
 
     command: "Command"
     is_input: bool = False  # a here-document or here-string
@@ -36,8 +38,10 @@ class Word:
 
 @dataclass(eq=False)
 class Command:
+    """One without words stands for a group: `{ …; }`, `( … )` or the body of a loop."""
+
+    printed_to: "Command | Word | None" = None  # by a pipe, a group or a substitution
     words: list[Word] = field(default_factory=list)
-    piped_to: "Command | None" = None
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ class ShellScan:
         self._heredocs: list[_Heredoc] = []
         self._subshells: set[int] = set()  # where `((` proved not to be arithmetic
         self._enclosed = 0
-        self._commands("")
+        self._commands("", None)
 
     def _peek(self, *texts: str) -> bool:
         return self._text.startswith(texts, self._at, self._end)
@@ -91,8 +95,9 @@ class ShellScan:
         self.places += [Place(quoting)] * self._text.count(HOLE, self._at, end)
         self._at = end
 
-    def _commands(self, closer: str) -> None:
-        command, depth, cases, redirection = Command(), 0, 0, ""
+    def _commands(self, closer: str, printed_to: Word | None) -> None:
+        groups = [Command(printed_to)]
+        command, depth, cases, redirection = Command(groups[0]), 0, 0, ""
         while self._at < self._end:
             if closer and self._peek(closer) and (closer == "`" or not (depth or cases)):
                 self._at += 1
@@ -105,31 +110,46 @@ class ShellScan:
             elif self._peek("((") and self._arithmetic("(("):
                 continue
             elif self._take("<(") or self._take(">("):
-                self._commands(")")
+                word = Word(command, is_input=bool(redirection), pieces=[PIPED_FILE])
+                command.words += [] if redirection else [word]
+                redirection = ""
+                self._commands(")", word)
             elif self._take("<<<"):
                 redirection = "<<<"
             elif self._take("<<"):
                 self._announce_heredoc(command)
             elif any(self._take(sign) for sign in (">&", "<&", "&>", ">|", ">", "<")):
                 redirection = ">"
+            elif self._take("||"):
+                command = Command(groups[-1])
+            elif pipe := _PIPE.match(self._text, self._at, self._end):
+                self._at = pipe.end()
+                if self._take("\n"):
+                    self._read_heredocs()
+                command.printed_to = command = Command(groups[-1])
             elif self._peek(*_BREAKS):
-                previous, command = command, Command()
-                if not self._take("||"):
-                    sign = self._text[self._at]
-                    self._at += 1
-                    depth = max(0, depth + (sign == "(") - (sign == ")"))
-                    if sign == "|":
-                        previous.piped_to = command
-                    elif sign == "\n":
-                        self._read_heredocs()
+                sign = self._text[self._at]
+                self._at += 1
+                depth = max(0, depth + (sign == "(") - (sign == ")"))
+                if sign == "(":
+                    groups.append(Command(groups[-1]))
+                elif sign == "\n":
+                    self._read_heredocs()
+                command = groups.pop() if sign == ")" and groups[1:] else Command(groups[-1])
             else:
                 word = Word(command, is_input=redirection == "<<<")
                 self._word(word, closer)
+                keyword = ""
                 if not redirection:
                     if all(w.text in ("then", "else", "do", "{") for w in command.words[-1:]):
-                        cases = max(0, cases + (word.text == "case") - (word.text == "esac"))
+                        keyword = word.text
                     command.words.append(word)
-                redirection = ""
+                cases, redirection = max(0, cases + (keyword == "case") - (keyword == "esac")), ""
+                if keyword in ("{", "do"):
+                    groups.append(Command(groups[-1]))
+                    command.printed_to = groups[-1]
+                elif keyword in ("}", "done") and groups[1:]:
+                    command = groups.pop()
 
     def _word(self, word: Word, closer: str) -> None:
         while self._at < self._end and not self._peek(*_BREAKS, *closer):
@@ -179,17 +199,17 @@ class ShellScan:
         elif self._take("$["):
             self._expanding(None, "arithmetic", "]")
         elif self._take("$("):
-            self._commands(")")
+            self._commands(")", word)
         elif self._take("`"):
             self._enclosed += 1
-            self._commands("`")
+            self._commands("`", word)
             self._enclosed -= 1
         elif self._take("${"):
             self._parameter(quoted)
         else:
             return False
         if word:
-            word.pieces.append("$_")
+            word.pieces.append(EXPANSION)
         return True
 
     def _parameter(self, quoted: bool) -> None:

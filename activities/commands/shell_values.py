@@ -70,13 +70,18 @@ def _words(text: str, scan: ShellScan, data: Sequence[Datum]) -> list[Sequence[s
             _refuse_subscripts(place, data[index])
         if place.word and (program := program_with(place.word)):
             programs.setdefault(program.words[0], (program, []))[1].append(index)
-    for (language, words, exact), holes in programs.values():
-        inner_text, inner = " ".join(w.text for w in words), [passed_on[index] for index in holes]
-        if inner_text.strip() == HOLE and not inner[0].quote:
+    for program, holes in programs.values():
+        inner = [passed_on[index] for index in holes]
+        if program.is_one_value and not inner[0].quote:
             continue  # `bash -c {{vars.test_command}}` asks for just that
-        for datum in () if exact else inner:
-            _require_harmless(datum)
-        for index, filling in zip(holes, _fillings(language, inner_text, inner), strict=True):
+        if program.printed or not program.direct:
+            for datum in inner:
+                _require_harmless(datum)
+            continue
+        inner_text = " ".join(word.text for word in program.words)
+        for index, filling in zip(
+            holes, _fillings(program.language, inner_text, inner), strict=True
+        ):
             results[index] = [filling]
     return results
 

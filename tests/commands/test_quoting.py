@@ -71,12 +71,17 @@ SHELL = [
     ('eval "printf %s @"', same, same),
     ("(trap 'printf %s @' EXIT)", same, same),
     ("sh <<'EOF'\nprintf %s @\nEOF", same, same),
+    ("cat <<'EOF' | tee /dev/null |\nprintf %s @\nEOF\nnice sh", same, same),
+    ("sh -c -e \"$(cat <<'EOF'\nprintf %s @\nEOF\n)\"", same, same),
+    ("eval \"$(printf %s @ | wc -c >/dev/null)\"; printf %s @", same, same),
     ("printf %s @. | grep -cv python >/dev/null; printf %s @", same, same),
 ]  # fmt: skip
 BASH = [
     ("printf %s $'\\t@\\t'", lambda v: f"\t{v}\t", lambda v: f"\t{as_json(v)}\t"),
     ("cat <<< @", line(same), line(same)),
     ("cat <(printf %s @)", same, same),
+    (". <(cat <<< 'printf %s @')", same, same),
+    ("$BASH -c 'printf %s @'", same, same),
     ("a=(@); [[ ${a[0]} == @ ]] && printf %s \"${a[0]}\"", same, same),
     ("f() { printf %s @; }; export -f f; bash -c f", same, same),
 ]  # fmt: skip
@@ -137,6 +142,7 @@ async def test_script_gets_the_exact_value_in_every_context(bench, language, cas
         "python3 -c 'import json; print(json.dumps(dict(v=\"@\")))'",
         "python3 - <<'PY'\nimport json\nprint(json.dumps(dict(v=@)))\nPY",
         "cat <<PY | python3\nimport json\nprint(json.dumps(dict(v=@)))\nPY",
+        "python3 -c \"$(cat <<'PY'\nimport json\nprint(json.dumps(dict(v=@)))\nPY\n)\"",
         "X=@ python3 -c 'import json, os; print(json.dumps(dict(v=os.environ[\"X\"])))'",
         pytest.param('node -e "console.log(JSON.stringify({v: @ }))"', marks=needs_node),
     ],
@@ -210,7 +216,21 @@ async def test_arithmetic_takes_numbers_and_refuses_commands(bench, command, res
 
 
 async def test_what_cannot_be_quoted_is_refused(bench):
-    for nested in ("sh -c 'cat <<EOF\n{{input.x}}\nEOF'", 'printf "echo {{input.x}}" | sh'):
+    texts = [
+        "sh -c 'cat <<EOF\n@\nEOF'",
+        'printf "echo @" | sh',
+        "printf 'echo %s' @ | sh",
+        "echo echo @ 2>/dev/null |& bash /dev/stdin",
+        "{ echo echo @; } | sh",
+        "(echo echo @) | sh",
+        "for i in 1; do echo echo @; done | sh",
+        'eval "$(echo echo @)"',
+        'bash -c "echo $(basename @)"',
+        "bash <<EOF\necho `echo @`\nEOF",
+        "bash <(echo echo @)",
+        "bash < <(echo echo @)",
+    ]
+    for nested in map(with_reference, texts):
         assert await bench.result("two words", command=nested) == "two words"
         with pytest.raises(NodeError, match="cannot be quoted safely"):
             await bench.run("\\047\nEOF\ntouch hit", command=nested)
@@ -240,7 +260,7 @@ def test_every_hole_is_found_in_any_text(scan):
 
 
 async def test_author_can_ask_to_run_a_value(bench):
-    for command in ("{{!input.x}}", "bash -c {{input.x}}"):
+    for command in ("{{!input.x}}", "bash -c {{input.x}}", "printf %s {{input.x}} | sh"):
         assert await bench.result("echo a; echo b", command=command) == "a\nb"
 
 
