@@ -22,6 +22,7 @@ Sink = Literal["command", "agent"]
 _SECRET_NAME = re.compile(r".*_(KEY|TOKEN|SECRET|PASSWORD)", re.IGNORECASE)
 _SHORTEST_IN_ENVIRONMENT = 12
 _SHORTEST_HIDDEN = 5  # hiding a shorter value would garble ordinary text
+_KEY_LINE = re.compile(r"[A-Za-z0-9+/_=-]{32,}")
 _ESCAPES = [c if c.isalnum() or c == "_" else f"\\x{ord(c):02x}" for c in map(chr, range(128))]
 
 
@@ -139,6 +140,12 @@ def _forms(value: str) -> dict[str, str]:
     for shift, start in enumerate((0, 2, 3)):
         encoded = base64.b64encode(bytes(shift) + data).decode()
         named[f"BASE64_{shift}"] = encoded[start : (shift + len(data)) * 4 // 3]
+    for end, ending in (("", "WRAPPED"), ("\n", "WRAPPED_LINE")):  # as `base64` prints it
+        if b"\n" in (wrapped := base64.encodebytes(data + end.encode()).rstrip()):
+            named[f"BASE64_{ending}"] = wrapped.decode()
+    # A diff, a search or a numbered listing puts something between the lines of a key.
+    if "\n" in value.strip():
+        named |= {f"PART_{n}": part for n, part in enumerate(_KEY_LINE.findall(value), 1)}
     return {**{form: f"_AS_{name}" for name, form in reversed(named.items())}, value: ""}
 
 

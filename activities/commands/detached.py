@@ -47,7 +47,7 @@ class Options(TypedDict, total=False):
     writable: Sequence[str | Path]
     merge_stderr: bool
     # Gets each line of stdout, without its newline, and from the first again after a re-attach.
-    # It may be async.
+    # That holds for a program that was cut off too. It may be async.
     on_line: Callable[[str], object] | None
 
 
@@ -83,12 +83,13 @@ async def run_built(
         raise
     lines = _Lines(process, options.get("on_line"))
     await _follow(process, lines, options.get("timeout"))
+    await lines.deliver(last=True)
     finished = await asyncio.to_thread(_collect, context, process, child)
     if finished is None:
         if child:
             await process.end()  # only the wrapper may have been killed
+            await lines.deliver(last=True)
         raise cut_off(f"a command of '{context.step.node}'")
-    await lines.deliver(last=True)
     return finished
 
 

@@ -100,7 +100,7 @@ class _Call:
             stdout = _DIRECTIVE.sub("", stdout)
         if finished.code and not node.postcondition:
             raise NodeError(self._describe_failure(finished))
-        output = _parse_object(stdout)
+        output = None if node.prints_text else _parse_object(stdout)
         if output is None:
             if node.output and stdout.strip() and not node.postcondition and not self._is_named:
                 raise NodeError(

@@ -41,16 +41,9 @@ class _Listener:
         with suppress(FileNotFoundError):
             self.progress = Progress.model_validate_json(file.read_bytes())
         self.ending: Ending | None = None
-        self.counted, self.lines = Usage(), 0  # of the current child
+        self.counted = Usage()  # of the current child
 
-    async def take_rest(self, output: Path) -> None:
-        """What a child printed while no worker was there, before it was cut off itself."""
-        with suppress(FileNotFoundError):
-            for line in (await asyncio.to_thread(output.read_bytes)).splitlines()[self.lines :]:
-                await self.take(line)
-
-    async def take(self, line: str | bytes) -> None:
-        self.lines += 1
+    async def take(self, line: str) -> None:
         try:
             event = Event.model_validate_json(line)
         except ValueError:
@@ -77,7 +70,7 @@ async def run_job(
     listener = await asyncio.to_thread(_Listener, context, file, job.progress)
     options = await asyncio.to_thread(_options, context.plan, speaker, job.backend, env)
     for number in range(_MOST_CHILDREN):
-        listener.counted, listener.lines = Usage(), 0
+        listener.counted = Usage()
         process = Process(records.scratch / f"agent{number}")
         options |= Options(
             name=process.prefix.name,
@@ -89,7 +82,6 @@ async def run_job(
         except NodeError as error:
             if error.code != OUTCOME_UNKNOWN:
                 raise
-            await listener.take_rest(Path(process.file("out")))
         else:
             if finished.code < 128 and not listener.ending:
                 said = context.plan.secrets.hide(finished.stderr)[-3000:]

@@ -125,10 +125,12 @@ async def test_command_that_was_cut_off_is_not_run_again(bench, number):
     def cut(_):
         os.killpg(int((Records.of(context).scratch / "main.pid").read_text()), number)
 
-    for _ in range(2):
+    unread = []
+    for on_line in (cut, unread.append):
         with pytest.raises(NodeError) as raised:
-            await run_shell(context, WAITS, on_line=cut)
+            await run_shell(context, WAITS, on_line=on_line)
         assert raised.value.code == "OUTCOME_UNKNOWN"
+    assert unread == ["one"]
     assert (bench.work / "trace").read_text() == "ran\n"
 
 
@@ -239,6 +241,23 @@ def test_hiding_covers_encodings_and_can_be_undone():
     assert secrets.hide(hidden) == hidden
     assert secrets.reveal(hidden) == texts
     assert secrets.hide({"pin": 4815162342, "ok": True}) == {"pin": placeholder("pin"), "ok": True}
+
+
+def test_a_key_stays_hidden_when_it_is_broken_into_lines():
+    key = base64.encodebytes(bytes(range(114))).decode()
+    token = "t0k-" * 25
+    secrets = Secrets({"pem": f"-----BEGIN KEY-----\n{key}-----END KEY-----\n", "token": token})
+    diff = "".join(f"+{line}\n" for line in key.splitlines())
+    wrapped = [base64.encodebytes(text.encode()).decode() for text in (token, f"{token}\n")]
+    for text in (diff, *wrapped):
+        hidden = secrets.hide(text)
+        assert not secrets.placeholders.sub("", hidden).strip("+\n")
+        assert secrets.reveal(hidden) == text
+
+
+async def test_script_of_a_yaml_bot_gives_its_text_even_if_that_is_json(bench):
+    for text in ('{"result": 1,  "b": 2}', '{"result": 1}', "null"):
+        assert await bench.run(script=f"echo '{text}'", prints_text=True) == {"result": text}
 
 
 async def test_file_secret_without_a_sandbox(bench):
