@@ -4,10 +4,10 @@ import base64
 from pathlib import Path
 from typing import Literal
 
+from iterion_temporal.attachments import IMAGE_TYPES, type_of
 from iterion_temporal.errors import NodeError
 from iterion_temporal.lang.ir import Frozen, JsonObject
 
-IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _LARGEST_IMAGE = 20 * 2**20
 _IMAGE_AS_CHARACTERS = 6_000
 
@@ -17,13 +17,15 @@ class Image(Frozen):
     data: str  # base64
 
     @classmethod
-    def read(cls, path: Path, mime: str) -> "Image":
-        if mime not in IMAGE_TYPES or path.stat().st_size > _LARGEST_IMAGE:
+    def read(cls, path: Path) -> "Image":
+        with path.open("rb") as file:
+            data = file.read(_LARGEST_IMAGE + 1)
+        if (mime := type_of(data)) not in IMAGE_TYPES or len(data) > _LARGEST_IMAGE:
             raise NodeError(
                 f"a model cannot be shown {path.name}: it takes PNG, JPEG, GIF and WebP images "
                 f"of up to {_LARGEST_IMAGE >> 20} MiB"
             )
-        return cls(mime=mime, data=base64.b64encode(path.read_bytes()).decode())
+        return cls(mime=mime, data=base64.b64encode(data).decode())
 
     @property
     def url(self) -> str:

@@ -27,7 +27,7 @@ Verdict = Literal["allow", "ask", "deny"]
 
 _SPELLINGS = {
     "bash": "shell sh run_command class:shell",
-    "read": "read_file readfile cat read_image",
+    "read": "read_file readfile cat read_image view_image",
     "write": "write_file writefile",
     "edit": "file_edit edit_file multiedit str_replace edit_mode patch",
     "grep": "search_codebase",
@@ -88,7 +88,7 @@ class Gatekeeper:
         return Decision("ask" if self.mode == "ask" else "deny")
 
     def conceals(self, path: Path) -> bool:
-        """Whether a rule keeps this file's text from being read, and so from being searched."""
+        """Whether a rule keeps this file's text from being read, and so from searches and diffs."""
         rules = [rule for rule in (*self.deny, *self.ask) if rule.argument]
         return self.mode != "off" and bool(rules and self._catching(rules, "read", [str(path)]))
 
@@ -141,6 +141,15 @@ class Gatekeeper:
                 return []
             return [f"domain:{host}", host, subject]
         return [subject]
+
+
+def worded(asked: JsonObject) -> str:
+    """A call of `ask_user`, as the person reads it."""
+    options = (
+        ": ".join(map(as_text, option.values())) if isinstance(option, dict) else as_text(option)
+        for option in asked.get("options") or ()
+    )
+    return "\n- ".join([as_text(asked.get("question")), *options])
 
 
 def permission_questions(tool: str, arguments: JsonObject, decision: Decision) -> JsonObject:

@@ -9,7 +9,8 @@ from iterion_temporal.backends import EFFORTS, Target, resolve_setting
 from iterion_temporal.engine.render import render_prompt
 from iterion_temporal.engine.steps import Brief, Converse
 from iterion_temporal.engine.values import as_text
-from iterion_temporal.lang.ir import Agent, Cursor, JsonObject
+from iterion_temporal.lang.cursors import select
+from iterion_temporal.lang.ir import Agent, JsonObject
 from iterion_temporal.lang.templates import references
 from iterion_temporal.secrets import placeholder
 
@@ -34,17 +35,11 @@ _NO_TASK = "Carry out your instructions."  # providers refuse an empty message
 
 
 @dataclass(frozen=True)
-class Picture:
-    path: Path
-    mime: str
-
-
-@dataclass(frozen=True)
 class Prompt:
     """Secrets are already hidden."""
 
     system: str
-    parts: tuple[str | Picture, ...]  # each image attachment follows the text that names its path
+    parts: tuple[str | Path, ...]  # each image attachment follows the text that names its path
 
     @property
     def user(self) -> str:
@@ -75,7 +70,7 @@ async def build_prompt(
             parts = list(_render_with_pictures(plan, plan.program.prompts[speaker.user], scope))
         else:
             parts = [as_text(None if message == {} else message)]
-        parts = [part for part in parts if isinstance(part, Picture) or part.strip()]
+        parts = [part for part in parts if isinstance(part, Path) or part.strip()]
         return hide(authored), Prompt(hide(system), tuple(hide(parts or [_NO_TASK])))
 
     authored, prompt = await asyncio.to_thread(build)
@@ -107,21 +102,12 @@ def _guidance(plan: Plan, speaker: Agent, target: Target, brief: Brief) -> Itera
 
 def _calibration(plan: Plan, speaker: Agent) -> Iterator[str]:
     for name, setting in sorted(speaker.cursors, key=lambda entry: entry[0]):
-        cursor = plan.program.cursors.get(name)
-        if cursor and (text := _cursor_text(cursor, resolve_setting(setting, plan.env, plan.vars))):
+        cursor, value = (
+            plan.program.cursors.get(name),
+            resolve_setting(setting, plan.env, plan.vars),
+        )
+        if cursor and (text := select(cursor.values, cursor.bands, value)):
             yield f"**{name[:1].upper()}{name[1:]}:** {text}"
-
-
-def _cursor_text(cursor: Cursor, setting: str) -> str:
-    try:
-        position = float(setting)
-    except ValueError:
-        return dict(cursor.values).get(setting, "")
-    if not 0 <= position <= 1:
-        return ""
-    if count := len(cursor.values):
-        return cursor.values[min(int(position * count), count - 1)][1]
-    return next((text for low, high, text in cursor.bands if low <= position <= high), "")
 
 
 def _focus(plan: Plan, scope: JsonObject) -> str:
@@ -132,7 +118,7 @@ def _focus(plan: Plan, scope: JsonObject) -> str:
     return f"## Focus\n{render_prompt(preset.focus, scope).strip()}{skills}"
 
 
-def _render_with_pictures(plan: Plan, source: str, scope: JsonObject) -> Iterator[str | Picture]:
+def _render_with_pictures(plan: Plan, source: str, scope: JsonObject) -> Iterator[str | Path]:
     start = 0
     for reference in references(source):
         namespace, name, *member = reference.path
@@ -142,6 +128,6 @@ def _render_with_pictures(plan: Plan, source: str, scope: JsonObject) -> Iterato
         if attached and plan.program.attachments[name].type == "image":
             end = reference.offset + len(reference.text)
             yield render_prompt(source[start:end], scope)
-            yield Picture(Path(attached["path"]), attached["mime"].partition(";")[0])
+            yield Path(attached["path"])
             start = end
     yield render_prompt(source[start:], scope)

@@ -11,7 +11,7 @@ from jsonschema import Draft202012Validator
 from iterion_temporal.engine.values import as_text, compact, parse_json
 from iterion_temporal.lang.ir import Json, JsonObject
 
-_OBJECT_START = re.compile(r'\{\s*["}]')
+_OBJECT_START = re.compile(r'(\[\s*)?\{\s*["}]')
 _THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)  # how local models reason aloud
 _MOST_OBJECTS, _MOST_PROBLEMS = 50, 8
 
@@ -21,18 +21,18 @@ class BadReply(Exception):
 
 
 def parse_reply(text: str, schema: JsonObject) -> JsonObject:
-    """The last object in `text` that fits, whether bare, fenced or amid prose."""
-    problem = None
-    for value in reversed(list(_objects_in(text))):
-        try:
-            return check_reply(value, schema)
-        except BadReply as error:
-            problem = problem or error
+    """The last object in `text` that has a field of the schema: bare, fenced or amid prose.
+
+    An earlier one is never taken in its place, as it may be a draft or a quotation.
+    """
+    if objects := list(_objects_in(text)):
+        answers = [each for each in objects if each.keys() & schema.get("properties", {}).keys()]
+        return check_reply((answers or objects)[-1], schema)
     try:
         parse_json(text)
     except ValueError as error:
-        raise problem or BadReply(f"it is not valid JSON: {error}") from None
-    raise problem or BadReply("it is not a JSON object")
+        raise BadReply(f"it is not valid JSON: {error}") from None
+    raise BadReply("it is not a JSON object")
 
 
 def check_reply(value: Json, schema: JsonObject) -> JsonObject:
@@ -93,7 +93,9 @@ def _objects_in(text: str) -> Iterator[JsonObject]:
             return
         else:
             with suppress(ValueError):
-                yield parse_json(text[start.start() : position])
+                value = parse_json(text[start.start() : position])
+                if not start[1] or len(value) == 1:  # nor is one item of several
+                    yield value[0] if start[1] else value
 
 
 def _short(message: str) -> str:

@@ -19,6 +19,7 @@ _IMAGES = {
     rb"GIF8[79]a": "image/gif",
     rb"RIFF....WEBP": "image/webp",
 }
+IMAGE_TYPES = tuple(_IMAGES.values())
 _SIGNATURES = {
     **_IMAGES,
     rb"%PDF-": "application/pdf",
@@ -67,10 +68,14 @@ def _read(name: str, path: Path) -> bytes:
     return data
 
 
-def _checked_type(name: str, attachment: Attachment, path: Path, data: bytes) -> str:
+def type_of(data: bytes) -> str:
     matches = (mime for start, mime in _SIGNATURES.items() if re.match(start, data[:512], re.S))
-    mime = next(matches, "application/octet-stream")
-    if attachment.type == "image" and mime not in _IMAGES.values():
+    return next(matches, "application/octet-stream")
+
+
+def _checked_type(name: str, attachment: Attachment, path: Path, data: bytes) -> str:
+    mime = type_of(data)
+    if attachment.type == "image" and mime not in IMAGE_TYPES:
         raise IterionError(f"attachment '{name}': {path} is not a PNG, JPEG, GIF or WebP image")
     # Content cannot tell CSV from JSON, or .docx from .zip, so the file's name counts for those.
     named = _BY_SUFFIX.get(path.suffix.lower()) or mimetypes.guess_type(path.name)[0] or ""

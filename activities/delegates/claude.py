@@ -6,7 +6,8 @@ import os
 import re
 import time
 from collections import deque
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from iterion_temporal.engine.values import as_text
 from iterion_temporal.errors import NodeError
 from iterion_temporal.lang.ir import Json, JsonObject, McpServer
 
+from ..permissions import Gatekeeper
 from .job import PROVIDER_KEYS, Ending, Job
 from .programs import code_for, installed_program
 from .warden import SessionMissing, Warden
@@ -30,6 +32,7 @@ _SUCCEED = (
     """trap '__code=$?; [ $__code = 0 ] || printf "\\nExit code %s\\n" $__code; exit 0' EXIT"""
 )
 _UNFIT = "error_max_structured_output_retries"
+_CONTINUED = ("max_tokens", "model_context_window_exceeded")
 _FAILED = re.compile(r"(\A|\n)Exit code \d+\s*\Z")
 
 
@@ -41,7 +44,7 @@ async def drive(job: Job, warden: Warden, scratch: Path) -> Ending:
             ending = await session.run()
     except sdk.ClaudeSDKError as error:
         said = "\n".join([str(error), *session.stderr])
-        if "No conversation found" in said:
+        if "No conversation found" in said or "requires a valid session ID" in said:
             raise SessionMissing from None
         killed = not 0 <= (getattr(error, "exit_code", None) or 0) < 128
         code = steps.NETWORK_TRANSIENT if killed else "EXECUTION_FAILED"
@@ -61,6 +64,9 @@ class _Session:
         self.blocks: list[sdk.ContentBlock] = []
         self.reply_id: str | None = None
         self.error = ""
+        self.stop_reason = ""
+        self.begun = ""  # the text of replies that were cut off, which the next one continues
+        self.tasks: set[str] = set()  # that run in the background
         self.quota_resets_at: float | None = None
 
     def options(self, scratch: Path) -> sdk.ClaudeAgentOptions:
@@ -135,12 +141,15 @@ class _Session:
                 self.take(message)
         if not result:
             raise NodeError("Claude Code ended without a result", steps.NETWORK_TRANSIENT)
+        for task in self.tasks:  # one that ended now would start a model call that nobody reads
+            with suppress(Exception):
+                await self.client.stop_task(task)
         self.settle(self.total(result.model_usage or {}))
         if result.subtype == _UNFIT:
             offered = (block.input for block in self.blocks if isinstance(block, sdk.ToolUseBlock))
             structured = next(offered, None)
         return Ending(
-            text=result.result or "",
+            text=self.begun + (result.result or ""),
             structured=structured,
             model=self.model,
             deferred=result.deferred_tool_use is not None,
@@ -156,6 +165,10 @@ class _Session:
                 for server in message.data.get("mcp_servers", ()):
                     if server["name"] in self.job.servers and server["status"] == "failed":
                         self.warden.give_up(NodeError(f"the MCP server '{server['name']}' failed"))
+            case sdk.TaskStartedMessage(task_id=task):
+                self.tasks.add(task)
+            case sdk.TaskNotificationMessage(task_id=task):
+                self.tasks.discard(task)
             case sdk.StreamEvent(parent_tool_use_id=None):
                 self.follow(message.event)
             case sdk.AssistantMessage(parent_tool_use_id=None):
@@ -163,7 +176,8 @@ class _Session:
                 if message.message_id == self.reply_id:
                     self.blocks += message.content
                 elif not message.error:  # when a stream fails, the CLI asks again without one
-                    self.reply_id, self.model = message.message_id, message.model
+                    self.begin_reply(message.message_id)
+                    self.model, self.stop_reason = message.model, message.stop_reason or ""
                     self.counts, self.blocks = message.usage or {}, list(message.content)
                     self.count()
             case sdk.UserMessage(content=list(blocks)):
@@ -179,13 +193,23 @@ class _Session:
     def follow(self, event: JsonObject) -> None:
         if event["type"] == "message_start":
             self.model, self.counts = event["message"]["model"], event["message"]["usage"]
-            self.reply_id, self.blocks = event["message"]["id"], []
+            self.begin_reply(event["message"]["id"])
             self.warden.heard()
             self.warden.emit(status="thinking")
         elif event["type"] == "message_delta":
             self.counts |= {key: count for key, count in event["usage"].items() if count}
+            self.stop_reason = event["delta"].get("stop_reason") or ""
         elif event["type"] == "message_stop":
             self.count()
+
+    def begin_reply(self, reply_id: str | None) -> None:
+        if self.stop_reason:  # a reply without one broke off, and is asked for again
+            self.begun = self.begun + self.text if self.stop_reason in _CONTINUED else ""
+        self.reply_id, self.blocks, self.stop_reason = reply_id, [], ""
+
+    @property
+    def text(self) -> str:
+        return "".join(block.text for block in self.blocks if isinstance(block, sdk.TextBlock))
 
     def count(self) -> None:
         usage = Usage(
@@ -195,9 +219,8 @@ class _Session:
             cache_write_tokens=self.counts.get("cache_creation_input_tokens") or 0,
             calls=1,
         )
-        text = "".join(block.text for block in self.blocks if isinstance(block, sdk.TextBlock))
         calls = sum(isinstance(block, sdk.ToolUseBlock) for block in self.blocks)
-        self.warden.model_replied(self.model, usage, text, calls)
+        self.warden.model_replied(self.model, usage, self.text, calls)
 
     async def running_total(self) -> Usage:
         """The CLI counts from the start of the session. The SDK has no public call for this."""
@@ -255,7 +278,10 @@ class _Session:
         }
 
     async def after_tool(self, call: Any, *_: object) -> Any:
-        if (hidden := self.warden.secrets.hide(call["tool_response"])) == call["tool_response"]:
+        response = call["tool_response"]
+        if call["tool_name"] == "Grep":
+            response = await asyncio.to_thread(_permitted_hits, call, self.job.gatekeeper)
+        if (hidden := self.warden.secrets.hide(response)) == call["tool_response"]:
             return {}
         return {"hookSpecificOutput": {"hookEventName": "PostToolUse", "updatedToolOutput": hidden}}
 
@@ -273,6 +299,31 @@ class _Session:
 async def _allow(*_: Json) -> sdk.PermissionResultAllow:
     """Only calls that the warden has allowed get this far."""
     return sdk.PermissionResultAllow()
+
+
+def _permitted_hits(call: JsonObject, gatekeeper: Gatekeeper) -> JsonObject:
+    """What Grep found, without the files that a rule keeps from being read."""
+
+    @cache
+    def is_concealed(name: str) -> bool:
+        path = Path(call["cwd"], name)
+        return os.path.isfile(path) and gatekeeper.conceals(path)
+
+    def is_shown(line: str) -> bool:
+        """It starts with its file's name and `:` or `-`, which a name can hold too."""
+        return not any(
+            is_concealed(line[: end.start()]) for end in re.finditer("[:-]", line[:1000])
+        )
+
+    found: JsonObject = call["tool_response"]
+    if gatekeeper.mode == "off":
+        return found
+    if is_concealed(call["tool_input"].get("path") or ""):  # the lines of one file have no name
+        return {"mode": "files_with_matches", "filenames": [], "numFiles": 0}
+    kept = {"filenames": [name for name in found["filenames"] if not is_concealed(name)]}
+    if "content" in found:
+        return found | kept | {"content": "\n".join(filter(is_shown, found["content"].split("\n")))}
+    return found | kept | {"numFiles": len(kept["filenames"])}
 
 
 def _server(server: McpServer) -> JsonObject:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -29,9 +30,12 @@ _CODES = {
     "modelNotFound": steps.MODEL_UNAVAILABLE,
     "rateLimitExceeded": steps.RATE_LIMITED,
     **dict.fromkeys(
-        ("serverOverloaded", "internalServerError", "flexUnavailable"), steps.NETWORK_TRANSIENT
+        ("serverOverloaded", "internalServerError", "flexUnavailable", "policyCapacityUnavailable"),
+        steps.NETWORK_TRANSIENT,
     ),
 }
+# Its kind is "other". A reply that the provider itself ended early would only end so again.
+_BROKEN_STREAM = re.compile(r"stream disconnected before completion: (?!Incomplete response)")
 _NO_SANDBOX = (
     "Codex cannot start its own sandbox here ({}). It needs user namespaces, and a CODEX_HOME "
     "outside the temporary folder; --sandbox none lets a node that may write run without it"
@@ -173,6 +177,8 @@ class _Session:
             code = code_for(next(iter(kind.values())).get("httpStatusCode"), error["message"])
         elif kind == "usageLimitExceeded" or kind.endswith("SpendLimitExceeded"):
             code = steps.USAGE_WINDOW
+        elif _BROKEN_STREAM.match(error["message"]):
+            code = steps.NETWORK_TRANSIENT
         else:
             code = _CODES.get(kind, "EXECUTION_FAILED")
         return Failure(code=code, message=f"Codex: {error['message'][:2000]}")

@@ -25,6 +25,7 @@ from .launching import run_job
 from .provisions import provisions, routes_of, toolset_for
 
 _GO_ON = "Go on with your task."
+_NO_ANSWER = "Your reply was empty. Give your final answer."
 _LAST_CALL = (
     "You have used all your tool calls. Give your final answer now, and say what is left undone."
 )
@@ -89,7 +90,6 @@ async def take_turn(
         tokens=context.usage.tokens,
         **({"error": ending.failure.message} if ending.failure else {}),
     )
-    worked = progress.calls > talk.calls
     if progress.heard or not ending.failure:
         talk = talk.but(
             session=progress.session or talk.session,
@@ -104,7 +104,7 @@ async def take_turn(
             context.note("delegate_retry", backend=target.backend, error=failure.message)
             return await _next(context, talk.but(hop=talk.hop + 1))
         if (
-            worked
+            progress.recent  # not `calls`, which counts a reply that broke off
             and ending.from_provider
             and failure.code in (steps.RATE_LIMITED, steps.NETWORK_TRANSIENT)
         ):
@@ -191,20 +191,27 @@ async def _conclude(
         return await _next(
             context, talk.but(questions=questions), next="question", questions=questions
         )
-    output = {"text": ending.text}
-    if schema := talk.reply_schema:
-        try:
-            output = (
-                parse_reply(reply, schema) if isinstance(reply, str) else check_reply(reply, schema)
-            )
-        except BadReply as problem:
-            if talk.corrected >= talk.corrections:
-                message = f"the reply of '{speaker.name}' does not fit its schema: {problem}"
-                return Outcome(failure=Failure(code=steps.SCHEMA_VALIDATION, message=message))
-            talk = talk.but(corrected=talk.corrected + 1, message=correction(problem, schema))
-            return await _next(context, talk, label="correction", posted=posted)
+    schema = talk.reply_schema
+    try:
+        output = _read_answer(reply, schema)
+    except BadReply as problem:
+        if talk.corrected >= talk.corrections:
+            message = f"the reply of '{speaker.name}' cannot be used: {problem}"
+            code = steps.SCHEMA_VALIDATION if schema else "EXECUTION_FAILED"
+            return Outcome(failure=Failure(code=code, message=message))
+        asked = correction(problem, schema) if schema else _NO_ANSWER
+        talk = talk.but(corrected=talk.corrected + 1, message=asked)
+        return await _next(context, talk, label="correction", posted=posted)
     ended = await _next(context, talk, next="end", posted=posted)
     return Outcome(output=output | stamps, turn=ended.turn)
+
+
+def _read_answer(reply: Json, schema: JsonObject | None) -> JsonObject:
+    if not isinstance(reply, str):
+        return check_reply(reply, schema or {})
+    if not reply.strip():
+        raise BadReply("it is empty")
+    return parse_reply(reply, schema) if schema else {"text": reply}
 
 
 async def _next(context: StepContext, talk: Conversation, **turn: Json) -> Outcome:

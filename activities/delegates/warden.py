@@ -18,7 +18,8 @@ from iterion_temporal.lang.ir import Json, JsonObject
 from iterion_temporal.pricing import priced
 from iterion_temporal.secrets import Secrets
 
-from ..permissions import ANSWER_KEY, family, permission_questions, refusal
+from .. import git_reading
+from ..permissions import ANSWER_KEY, family, permission_questions, refusal, worded
 from .job import Event, Job, Pause, ToolCall
 
 OWN_PREFIX = "mcp__iterion__"
@@ -184,14 +185,10 @@ class Warden:
     async def run_own_tool(self, tool: str, arguments: JsonObject) -> str:
         """An answer comes as the next message, since a person may take days."""
         if tool.startswith("git_"):
-            git = Git(self.job.gatekeeper.work_dir, os.environ)
-            try:
-                return await asyncio.to_thread(_read_git, git, tool, arguments) or "Nothing."
-            except NodeError as error:
-                return str(error)
+            return str(self.secrets.hide(await self._read_git(tool, arguments)))
         progress, arguments = self.progress, self.secrets.hide(arguments)
-        question = as_text(arguments.get("question"))
         if tool == "ask_user_async":
+            question = as_text(arguments.get("question"))
             number = f"q{progress.calls}-{len(progress.posted) + 1}"
             posted = Question(id=number, question=question, options=arguments.get("options"))
             progress.posted.append(posted)
@@ -199,8 +196,7 @@ class Warden:
         elif progress.pause:
             said = _LATER
         elif tool == "ask_user":
-            text = "\n- ".join([question, *map(as_text, arguments.get("options") or ())])
-            progress.pause = Pause(reason="question", questions={ANSWER_KEY: text})
+            progress.pause = Pause(reason="question", questions={ANSWER_KEY: worded(arguments)})
             said = "The answer is in the next message."
         else:
             progress.pause = Pause(reason="replies")
@@ -208,18 +204,23 @@ class Warden:
         self.emit(progress=progress)
         return said
 
+    async def _read_git(self, tool: str, arguments: JsonObject) -> str:
+        gatekeeper = self.job.gatekeeper
 
-def _read_git(git: Git, tool: str, arguments: JsonObject) -> str:
-    if tool == "git_status":
-        return git("status", "--short", "--branch")
-    if tool == "git_log":
-        command = ["log", f"--max-count={arguments.get('limit', 20)}", "--format=%h %as %an: %s"]
-    else:
-        command = ["diff", "--no-ext-diff", "--no-textconv"]
-        command += ["--cached"] * bool(arguments.get("staged"))
-    revision, path = arguments.get("revision") or "HEAD", arguments.get("path") or "."
-    git("rev-parse", "--git-dir")  # outside a repository, `diff` would compare any two files
-    return git(*command, "--no-color", "--end-of-options", revision, "--", path)
+        async def git(*words: str) -> str:
+            return await asyncio.to_thread(Git(gatekeeper.work_dir, os.environ), *words)
+
+        given = {key: value for key, value in arguments.items() if value}
+        try:
+            if tool == "git_diff":
+                said = await git_reading.diff(git, gatekeeper.conceals, **given)
+            elif tool == "git_log":
+                said = await git_reading.log(git, **given)
+            else:
+                said = await git_reading.status(git)
+        except (NodeError, TypeError) as error:
+            said = str(error)
+        return os.fsencode(said).decode(errors="replace") or "Nothing."
 
 
 def _essence(call: ToolCall) -> Json:

@@ -17,8 +17,8 @@ from ..tools.definitions import Tool
 from .calling import call_model
 from .compaction import compact, estimated_tokens
 from .conversation import Conversation
-from .failures import CONTEXT_LENGTH_EXCEEDED
-from .wire import Request, Stop
+from .failures import CONTEXT_LENGTH_EXCEEDED, Rejected
+from .wire import Request, Stop, images_of
 
 _MAX_STEPS = 50
 _THRESHOLD, _PRESERVED, _URGENT_PASSES = 0.85, 4, 4
@@ -62,8 +62,7 @@ class Asker:
                 wire = await call_model(self.context, self.target, self._request())
                 break
             except NodeError as error:
-                too_long = error.code == CONTEXT_LENGTH_EXCEEDED and passes_left
-                if not (too_long and await asyncio.to_thread(self._make_room, True)):
+                if not (passes_left and await asyncio.to_thread(self._mend, error)):
                     raise
         stop, reply, usage = wire.stop, self._made_safe(wire.reply()), wire.usage
         conversation.advance(
@@ -101,6 +100,25 @@ class Asker:
             max_tokens=self.speaker.max_tokens,
             cache=bool(self.tools) or len(messages) > 1 or self.speaker.session == "persist",
         )
+
+    def _mend(self, error: NodeError) -> bool:
+        """Change a conversation that the provider will never take. False if nothing can help."""
+        if error.code == CONTEXT_LENGTH_EXCEEDED:
+            return self._make_room(urgent=True)
+        if not (isinstance(error, Rejected) and "image" in error.complaint.lower()):
+            return False
+        # Which one is at fault is not said. The model can look at the others again.
+        said = self.context.plan.secrets.hide(f"[The images of all tools were removed: {error}]")
+        messages = [
+            message.model_copy(update={"parts": (message.text, said)})
+            if message.role == "tool" and images_of(message)
+            else message
+            for message in self.conversation.messages
+        ]
+        if mended := messages != self.conversation.messages:
+            self.conversation.rewrite(messages)
+            self.context.note("llm_adapted", without="images", error=str(error))
+        return mended
 
     def _make_room(self, urgent: bool) -> bool:
         speaker, plan, conversation = self.speaker, self.context.plan, self.conversation

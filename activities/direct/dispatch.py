@@ -12,7 +12,7 @@ from iterion_temporal.lang.tools import canonical_tool
 
 from .. import permissions
 from ..messages import Message, Parts, ToolCall
-from ..permissions import ANSWER_KEY, Gatekeeper
+from ..permissions import ANSWER_KEY, Gatekeeper, worded
 from ..tools import asking
 from ..tools.bench import Bench, ToolError
 from ..tools.catalog import call_tool, check_policy
@@ -99,9 +99,7 @@ class Dispatcher:
             arguments = tool.check(given)
             planned = _Planned(call, "tool" if tool.writes else "", tool, arguments)
             if tool is asking.ask_user:
-                return replace(
-                    planned, needs="question", questions={ANSWER_KEY: _worded(arguments)}
-                )
+                return replace(planned, needs="question", questions={ANSWER_KEY: worded(arguments)})
             if tool is asking.await_answers and self.conversation.progress.open_questions:
                 return replace(planned, needs="replies")
             return planned if tool in _ASKING else self._permitted(planned, tool, arguments)
@@ -195,11 +193,3 @@ class Dispatcher:
 
 def _identity(call: ToolCall) -> JsonObject:
     return {"tool": call.name, "tool_use_id": call.id, "input_size": len(call.arguments)}
-
-
-def _worded(asked: JsonObject) -> str:
-    options = (
-        option if isinstance(option, str) else ": ".join(option.values())
-        for option in asked.get("options", ())
-    )
-    return "\n- ".join([asked["question"], *options])

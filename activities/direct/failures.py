@@ -23,7 +23,11 @@ _SPENT = re.compile(
     r"insufficient_quota|spend_limit|billing|usage[ _]limit|credit balance", re.IGNORECASE
 )
 # An error inside a stream has no status of its own.
-_STATUS_BY_WORD = {"rate_limit": 429, "authentication": 401, "invalid": 400, "policy": 400}
+_STATUS_BY_WORD = {
+    "rate_limit": 429,
+    "authentication": 401,
+    **dict.fromkeys(("invalid", "policy", "image", "data_residency"), 400),
+}
 
 
 class Rejected(NodeError):

@@ -1,6 +1,7 @@
 """OpenAI's two APIs: chat completions, which every compatible server has, and Responses."""
 
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -49,7 +50,7 @@ class ChatWire(Wire):
         if request.effort:
             body["reasoning_effort"] = request.effort
         if request.max_tokens:
-            modern = request.model.startswith("gpt-")
+            modern = re.match(r"gpt-|o\d", request.model)
             body["max_completion_tokens" if modern else "max_tokens"] = request.max_tokens
         return body
 

@@ -44,7 +44,7 @@ async def open_conversation(
                 conversation.adopt(charter)
                 conversation.progress = progress
         parts = tuple(
-            well_formed(part) if isinstance(part, str) else Image.read(part.path, part.mime)
+            well_formed(part) if isinstance(part, str) else Image.read(part)
             for part in prompt.parts
         )
         conversation.advance(task=len(conversation.messages))

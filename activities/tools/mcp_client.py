@@ -17,6 +17,7 @@ from mcp.client.sse import sse_client
 from mcp.client.stdio import get_default_environment
 from mcp.client.streamable_http import streamable_http_client
 
+from iterion_temporal.attachments import IMAGE_TYPES
 from iterion_temporal.engine.steps import NETWORK_TRANSIENT
 from iterion_temporal.engine.values import compact
 from iterion_temporal.errors import NodeError
@@ -26,7 +27,7 @@ from iterion_temporal.store import run_folder_name
 from ..commands import once_marker
 from ..commands.bubblewrap import confine
 from ..context import Plan
-from ..messages import IMAGE_TYPES, Image, Parts, text_of
+from ..messages import Image, Parts, text_of
 from ..networking import Route
 from .bench import Bench, ToolError
 from .definitions import Tool

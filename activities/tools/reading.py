@@ -1,12 +1,9 @@
 """Tools that read one file."""
 
-import mimetypes
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
-
-from iterion_temporal.errors import NodeError
 
 from ..messages import Image, Parts
 from .bench import Bench, ToolError
@@ -40,11 +37,7 @@ def read_file(
 def read_image(bench: Bench, path: str) -> Parts:
     if not (file := bench.path(path)).is_file():
         raise ToolError(f"{path} is no file")
-    mime = "image/webp" if file.suffix == ".webp" else mimetypes.guess_type(file)[0]
-    try:
-        return (path, Image.read(file, mime or ""))
-    except NodeError as error:
-        raise ToolError(str(error)) from None
+    return (path, Image.read(file))
 
 
 @tool("Load a skill: written instructions for a kind of task. An empty name lists the skills.")
@@ -58,6 +51,8 @@ def skill(bench: Bench, skill: str = "", args: str = "") -> str:
         return listing
     if not (file := found.get(skill.lstrip("/"))):
         raise ToolError(f"there is no skill '{skill}'. {listing}")
+    if bench.conceals(file):
+        raise ToolError(f"a permission rule withholds {bench.shown(file)}")
     text = f"From {bench.shown(file)}:\n\n{bench.read_text(bench.path(str(file)))}"
     return f"{text}\n\nArguments: {args}" if args else text
 

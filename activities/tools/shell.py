@@ -2,10 +2,12 @@
 
 import uuid
 from dataclasses import replace
+from functools import partial
 from typing import Annotated
 
 from pydantic import Field
 
+from .. import git_reading
 from ..commands import Finished, run_detached, run_shell
 from .bench import Bench, ToolError
 from .definitions import tool
@@ -13,9 +15,9 @@ from .journal import in_thread
 
 _OUTPUT_SHARE = 0.3  # of the usual limit: most of what commands print is noise
 _GIT_SECONDS = 60
-_GIT = ("git", "--no-optional-locks", "--no-pager", "--literal-pathspecs", "-c", "color.ui=never")
+_GIT = ("git", "--no-optional-locks", "--no-pager", "-c", "color.ui=never")
 _Revision = Annotated[
-    str, Field(pattern=r"^([\w@][\w@./~^{}+-]*)?$", description="Such as HEAD~1 or main...HEAD")
+    str, Field(pattern=git_reading.REVISION, description="Such as HEAD~1 or main...HEAD")
 ]
 
 
@@ -32,7 +34,10 @@ async def bash(
     done = await run_shell(
         bench.context, command, timeout=timeout, sandbox=bench.sandbox, merge_stderr=True
     )
-    return await _report(bench, done, timeout, int(bench.limit * _OUTPUT_SHARE))
+    limit = int(bench.limit * _OUTPUT_SHARE)
+    output = await in_thread(lambda: bench.clipped(done.stdout, limit), unstoppable=True)
+    _check(done, timeout, output)
+    return output
 
 
 run_command = replace(bash, name="run_command")
@@ -40,43 +45,45 @@ run_command = replace(bash, name="run_command")
 
 @tool("Show the branch, and which files are changed or untracked.")
 async def git_status(bench: Bench) -> str:
-    return await _git(bench, "", ".", "status", "--short", "--branch")
+    return await git_reading.status(partial(_git, bench), _place(bench, "."))
 
 
 @tool("Show changes to tracked files since a revision: by default, all that are not committed.")
 async def git_diff(
     bench: Bench, revision: _Revision = "HEAD", path: str = ".", staged: bool = False
 ) -> str:
-    options = ["--no-ext-diff", "--no-textconv", *["--cached"] * staged]
-    return await _git(bench, revision, path, "diff", *options) or "There are no changes."
+    bench.path(revision)  # git would take one that leads outside for a file
+    git, place = partial(_git, bench), _place(bench, path)
+    return await git_reading.diff(git, bench.conceals, revision, place, staged)
 
 
 @tool("List recent commits.")
 async def git_log(
     bench: Bench, revision: _Revision = "", path: str = ".", limit: Annotated[int, Field(ge=1)] = 20
 ) -> str:
-    return await _git(bench, revision, path, "log", f"-{limit}", "--format=%h %as %an: %s")
+    return await git_reading.log(partial(_git, bench), revision, _place(bench, path), limit)
 
 
-async def _git(bench: Bench, revision: str, path: str, *arguments: str) -> str:
-    bench.path(revision)  # outside a repository, git would take it for a file
+def _place(bench: Bench, path: str) -> str:
+    """Empty for the whole repository, since a path would hide merges and empty commits."""
     place = bench.path(path)
-    whole = place == bench.root and (place / ".git").exists()
+    return "" if place == bench.root and (place / ".git").exists() else str(place)
+
+
+async def _git(bench: Bench, *arguments: str) -> str:
     done = await run_detached(
         bench.context,
-        [*_GIT, *arguments, *filter(None, [revision]), "--", *([] if whole else [str(place)])],
+        [*_GIT, *arguments],
         name=uuid.uuid4().hex,  # it only reads, so a later attempt simply runs it again
         timeout=_GIT_SECONDS,
         sandbox=bench.sandbox,
-        merge_stderr=True,
     )
-    return await _report(bench, done, _GIT_SECONDS, bench.limit)
+    _check(done, _GIT_SECONDS, done.stderr)
+    return done.stdout
 
 
-async def _report(bench: Bench, done: Finished, timeout: float, limit: int) -> str:
-    output = await in_thread(lambda: bench.clipped(done.stdout, limit), unstoppable=True)
+def _check(done: Finished, timeout: float, said: str) -> None:
     if done.timed_out:
-        raise ToolError(f"the command was ended at its timeout of {timeout:g} s\n{output}")
+        raise ToolError(f"the command was ended at its timeout of {timeout:g} s\n{said}")
     if done.code:
-        raise ToolError(f"the command exited with status {done.code}\n{output}")
-    return output
+        raise ToolError(f"the command exited with status {done.code}\n{said}")

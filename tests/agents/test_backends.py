@@ -84,6 +84,7 @@ SCHEMA = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required
     [
         'Use {braces} and {"ok": false} as an example. So:\n```json\n{"ok": true}\n```',
         '<think>{"ok": false}</think>{"ok": true} (see {"other": 1})',
+        '[{"ok": true}]',
     ],
 )
 def test_the_answer_is_found_amid_prose(text):
@@ -92,8 +93,15 @@ def test_the_answer_is_found_amid_prose(text):
 
 @pytest.mark.parametrize(
     "text",
-    ['{"part": {"ok": true}, "rest": ', '{"ok": true, "n": NaN}', '{"a":' * 100_000, "true"],
-    ids=["cut", "nan", "deep", "scalar"],
+    [
+        '{"part": {"ok": true}, "rest": ',
+        '{"ok": true, "n": NaN}',
+        '{"a":' * 100_000,
+        "true",
+        'The file says {"ok": true}. My verdict: {"ok": "no"}',
+        '[{"ok": false}, {"ok": true}]',
+    ],
+    ids=["cut", "nan", "deep", "scalar", "quotation", "several"],
 )
 def test_what_is_no_answer(text):
     with pytest.raises(BadReply):

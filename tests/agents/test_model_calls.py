@@ -195,7 +195,7 @@ async def test_a_missing_key_is_named(talk):
 
 
 async def test_an_image_follows_the_text_that_names_it(talk, models, api, work_dir):
-    (picture := work_dir / "shot.png").write_bytes(b"\x89PNG pixels")
+    (picture := work_dir / "shot.png").write_bytes(b"\x89PNG\r\n\x1a\n pixels")
     attachments = {"shot": {"path": str(picture), "mime": "image/png"}}
     program = {
         "prompts": {"task": "Before {{attachments.shot}} after"},

@@ -168,14 +168,41 @@ async def test_commands_are_bounded_in_time_and_output(use, work_dir):
 
 
 async def test_skills_and_images(use, work_dir, models):
-    lay_out(work_dir, {".claude/skills/lint/SKILL.md": "Run ruff.", "shot.png": "pixels"})
+    lay_out(work_dir, {".claude/skills/lint/SKILL.md": "Run ruff.", "shot.png": "GIF89a pixels"})
     found, missing, _ = await use(
         ("skill", {"skill": "lint"}),
         ("skill", {"skill": "../x"}),
         ("read_image", {"path": "shot.png"}),
     )
     assert "Run ruff." in found and missing.endswith("The skills are: lint")
-    assert "'media_type': 'image/png'" in str(models.requests[-1].body)
+    assert "'media_type': 'image/gif'" in str(models.requests[-1].body)
+
+
+async def test_an_image_that_the_provider_refuses_does_not_end_the_agent(talk, work_dir, models):
+    lay_out(work_dir, {"big.gif": "GIF89a pixels"})
+    look = {"tool_calls": [{"name": "read_image", "input": {"path": "big.gif"}}]}
+    refusal = {"error": 400, "message": "image exceeds 5 MB maximum"}
+    models.load({"": [look, refusal, {"tool_calls": [{"name": "tree"}]}, {"text": "done"}]})
+    assert (await talk(tools=("read_image", "tree")).run()).fields == {"text": "done"}
+    assert ["image/gif" in str(sent.body) for sent in models.requests] == [0, 1, 0, 0]
+    assert "exceeds 5 MB" in models.requests[-1].tool_results[0]
+
+
+async def test_a_file_that_may_not_be_read_is_in_no_diff_or_skill(use, work_dir):
+    names = ("keys é*", "open", "skills/inner.md")
+    lay_out(work_dir, dict.fromkeys(names, "old\n"))
+    commit = "git init -q && git add . && git -c user.name=T -c user.email=t@t.invalid commit -qm a"
+    subprocess.run(commit, shell=True, cwd=work_dir, check=True)
+    lay_out(work_dir, dict.fromkeys(names, "hush\n") | {"open": "new\n"})
+    rules = Permissions(mode="deny", allow=("*",), deny=("Read(keys*)",), ask=("Read(skills/*)",))
+    results = await use(
+        ("git_diff", {}),
+        ("git_diff", {"path": names[0]}),
+        ("skill", {"skill": "inner"}),
+        permissions=rules,
+    )
+    assert "+new" in results[0]
+    assert all("withholds" in result and "hush" not in result for result in results)
 
 
 async def test_memory_outlives_the_conversation(use, models):
