@@ -104,9 +104,10 @@ class Follower:
         return [said for event in new for said in await execution.read(event)]
 
     async def _explain_silence(self) -> None:
-        """It may be that of a dead worker, or of a task that fails whenever it is tried."""
+        """It may be that of a full disk, a dead worker, or a task that always fails."""
         connection, execution = self._connection, self.execution
         if connection.local:
+            await connection.revive()
             await connection.has_worker()
         if execution.problem:
             handle = connection.client.get_workflow_handle(execution.run_id, run_id=execution.id)

@@ -9,6 +9,7 @@ from temporalio.api.enums.v1 import EventType, WorkflowTaskFailedCause
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.client import Client
 from temporalio.converter import DataConverter
+from temporalio.exceptions import TemporalError
 
 from .contracts import CANNOT_RUN, JOURNAL, launch_id_of
 from .errors import IterionError
@@ -119,7 +120,12 @@ class Execution:
         self.needs_another_worker = self.problem.startswith(CANNOT_RUN)
 
     async def _decode(self, payload: Payload) -> Json:
-        return (await self.converter.decode([payload]))[0]
+        try:
+            return (await self.converter.decode([payload]))[0]
+        except TemporalError as error:  # a very large payload lies in a blob
+            raise IterionError(
+                f"cannot read run {self.run_id}: {error.__cause__ or error}"
+            ) from None
 
 
 async def read_execution(client: Client, run_id: str, execution_id: str = "") -> Execution:

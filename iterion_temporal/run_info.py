@@ -88,6 +88,8 @@ def events_of(executions: list[Execution], connection: Connection) -> list[JsonO
 
 def whole(value: Json, connection: Connection) -> Json:
     """Where a blob is gone, its preview stands in: the rest of the run still opens."""
+    if isinstance(value, list):
+        return [whole(item, connection) for item in value]
     with suppress(NodeError):
         return restore(value, connection.store.blobs.get)
     return preview_of(value)

@@ -10,6 +10,7 @@ from temporalio.api.history.v1 import History
 
 from ..blobs import FolderBlobs
 from ..converter import data_converter
+from ..engine.values import restore
 from ..errors import BadInput, IterionError, NodeError
 from ..history import Execution
 from ..lang.ir import Json
@@ -47,7 +48,8 @@ def _write_all(record: Record, folder: Path) -> dict[str, int]:
     def write_json(name: str, value: Json) -> None:
         write(name, json.dumps(value, indent=2, ensure_ascii=False))
 
-    events, artifacts = record.whole(record.events), record.artifacts(record.visits)
+    blobs = record.connection.store.blobs
+    events, artifacts = restore(record.events, blobs.get), record.artifacts(record.visits)
     index = {artifact["node_id"]: artifact["version"] for artifact in artifacts}
     write_json("run.json", {"format_version": 1, **record.info.to_json(), "artifact_index": index})
     write("events.jsonl", "\n".join(json.dumps(event, ensure_ascii=False) for event in events))
@@ -67,7 +69,7 @@ def _write_all(record: Record, folder: Path) -> dict[str, int]:
         history = json_format.MessageToDict(History(events=execution.history))
         write(f"histories/{number:04}.json", json.dumps(history))
         named |= named_by(execution.history)
-    blobs, needed = record.connection.store.blobs, set[str]()
+    needed: set[str] = set()
     reach(blobs, named, dict(blobs.listing()), needed)
     for digest in needed:
         (folder / "blobs" / digest).write_bytes(blobs.get(digest))

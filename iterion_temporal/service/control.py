@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -21,6 +22,7 @@ WORKER_GRACE = 2  # seconds that running steps get when the service stops
 
 _START_LIMIT = 90
 _MOST_ATTEMPTS = 4
+_LEAST_ROOM = 100_000  # bytes
 
 # The service outlives the command that started it and serves every other, so it keeps only what
 # locates programs and folders. A run brings its own environment.
@@ -87,6 +89,11 @@ class Service:
         """Like `start`, but respects `stop`, a deleted store and another installation's service."""
         if not self.folder.is_dir():
             raise IterionError(f"the store {self.store.root} was deleted")
+        if shutil.disk_usage(self.folder).free < _LEAST_ROOM:
+            raise IterionError(
+                f"the disk of {self.store.root} is full, so no step can be recorded\n"
+                "  hint: make room; the runs then go on by themselves"
+            )
         with locked(self.lock):
             if self._stopped.exists():
                 raise IterionError(

@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+import subprocess
 
+import pytest
 from temporal_side import size_of_history
 
 LONG = int(os.environ.get("LONG_RUN_STEPS", 700))
@@ -181,3 +183,56 @@ def test_a_wide_fan_out_of_large_inputs_is_spread_over_workflow_tasks(bot):
         timeout=1000,
     )
     assert result["outputs"]["gather"]["all"] == [f"{n} 20000" for n in range(items)]
+
+
+def test_a_missing_blob_fails_its_step_and_an_export_until_it_is_back(bot):
+    source = f"""
+        tool make:
+          command: `echo {bot.id}; seq 20000`
+        human wait:
+          min_answers: 1
+        tool use:
+          command: `printf %s {{{{outputs.make.result}}}} | tail -n 1`
+        workflow w:
+          entry: make
+          make -> wait
+          wait -> use
+          use -> done
+    """
+    bot.run(source)
+    paths = bot.iterion.store.root.glob("blobs/[!.]*")
+    lost = {path: data for path in paths if bot.id.encode() in (data := path.read_bytes())}
+    for path in lost:
+        path.unlink()
+    failed = bot.resume("--answer", "go=on")
+    assert failed["status"] == "failed_resumable" and "is missing from" in failed["error"]
+    assert "is missing from" in bot.iterion("export", "--run-id", bot.id, "-o", "out").stderr
+    for path, data in lost.items():
+        path.write_bytes(data)
+    assert bot.resume()["outputs"]["use"] == {"result": "20000"}
+
+
+def test_a_full_store_is_named_and_the_run_goes_on_once_there_is_room(private_bot):
+    bot, disk = private_bot, private_bot.iterion.store.root
+    disk.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=20m", "small", disk]).returncode:
+        pytest.skip("a small disk can only be mounted by root")
+    try:
+        stuck = bot.run(f"""
+            tool fill:
+              command: `echo fill >> log; cat /dev/zero > {disk}/junk; true`
+            tool step:
+              command: `echo step >> log`
+            workflow w:
+              entry: fill
+              fill -> step
+              step -> step as again(49)
+              step -> done
+        """)
+        assert "is full" in stuck["error"]
+        (disk / "junk").unlink()
+        bot.reaches("finished")
+        assert bot.lines() == ["fill"] + ["step"] * 50
+    finally:
+        bot.iterion("down")
+        subprocess.run(["umount", "--lazy", disk], check=True)
