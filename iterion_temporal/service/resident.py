@@ -3,9 +3,11 @@
 import asyncio
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from ..connection import connect_locally
+from ..errors import IterionError
 from ..store import Store
 from ..telemetry import worker_runtime
 from ..worker import serve
@@ -29,7 +31,8 @@ async def _watch_supervisor(service: Service) -> None:
     while True:
         await asyncio.sleep(1)
         if not service.supervisor.alive and service.supervisor.pid_file.exists():
-            await asyncio.to_thread(service.revive)
+            with suppress(IterionError):  # a full disk may pass
+                await asyncio.to_thread(service.revive)
 
 
 def main() -> None:
