@@ -51,6 +51,9 @@ class Reader:
         except yaml.reader.ReaderError as fault:
             raise self._unreadable(fault.position, f"not valid YAML: {fault.reason}") from None
         except yaml.MarkedYAMLError as fault:
+            if (at := text.find(":\xa0")) >= 0:  # the fault shows only lines later
+                message = "not valid YAML: a no-break space follows this colon"
+                raise self._unreadable(at + 1, message, "type a plain space in its place") from None
             said = ", ".join(filter(None, (fault.context, fault.problem)))
             at = fault.problem_mark.index if fault.problem_mark else 0
             raise self._unreadable(at, f"not valid YAML: {said}") from None

@@ -102,6 +102,7 @@ def test_a_file_saved_on_windows_is_the_same():
         ("outcome: failure", "outcome: failed", "Y002 23:34", "'failure'"),
         ("default: speed", "default: x, type: number", "Y002 3:28", "a number"),
         ("    label: Pick", "\tlabel: Pick", "Y001 12:1", "not valid YAML"),
+        ("initial: draft", "initial:\xa0draft", "Y001 1:9", "a no-break space"),
     ],
 )
 def test_mistakes(old, new, place, says):
