@@ -37,7 +37,10 @@ _SPELLINGS = {
     "todowrite": "todo_write",
 }
 _FAMILIES = {alias: name for name, aliases in _SPELLINGS.items() for alias in aliases.split()}
-_EXEMPT = {"ask_user", "ask_user_async", "await_answers", "send_user_message", "structuredoutput"}
+_EXEMPT = {
+    "ask_user", "ask_user_async", "await_answers", "send_user_message", "structuredoutput",
+    "toolsearch",
+}  # fmt: skip
 _ON_PATHS = ("read", "write", "edit", "notebookedit")
 _YES = ("allow", "yes", "y", "approve", "ok", "once", "true")
 

@@ -2,15 +2,16 @@
 
 import json
 from collections.abc import Collection
+from difflib import get_close_matches
 from pathlib import Path
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from .engine.setup import overlay
 from .engine.values import as_text
 from .errors import BadInput, IterionError
 from .lang.durations import parse_duration
-from .lang.ir import Budget, Frozen, JsonObject, Program
+from .lang.ir import Budget, Frozen, Json, JsonObject, Program
 from .lang.templates import references
 
 
@@ -20,13 +21,22 @@ class _WorkflowRef(BaseModel):
 
 class _Recipe(Frozen):
     name: str = Field(min_length=1)
-    description: str = ""
     workflow_ref: _WorkflowRef
     preset_vars: JsonObject | None = None
     prompt_pack: dict[str, str] | None = None
     budget: Budget | None = None
     tool_policy: tuple[str, ...] | None = None
-    evaluation_policy: JsonObject | None = None  # for whoever compares runs
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_remarks(cls, given: Json) -> Json:
+        """Other keys are for people. One that looks misspelt stays, to be refused."""
+        if not isinstance(given, dict):
+            return given
+        if isinstance(budget := given.get("budget"), dict):
+            given["budget"] = {key: limit for key, limit in budget.items() if limit is not None}
+        ours = [*cls.model_fields, *Budget.model_fields, "vars", "prompts"]
+        return {key: given[key] for key in given if get_close_matches(key, ours, cutoff=0.75)}
 
 
 def apply_recipe(program: Program, path: Path) -> tuple[Program, str]:

@@ -60,7 +60,9 @@ def program_with(word: Word) -> InnerProgram | None:
     elif name.text == "ssh":
         words = _remote_command(arguments)
     elif word.text == PIPED_FILE:
-        language = _language_of_input(Command(words=command.words[: command.words.index(word)]))
+        before = command.words[: command.words.index(word)]
+        is_data = any(each.text in ("-", "-s") for each in before)  # the program is on stdin
+        language = "" if is_data else _language_of_input(Command(words=before))
     else:
         language = _language_of_argument(word)
     return InnerProgram(language, words, direct, printed) if language and word in words else None

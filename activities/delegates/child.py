@@ -10,8 +10,11 @@ import os
 import sys
 import tempfile
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
+
+import psutil
 
 from iterion_temporal.engine.steps import Failure
 from iterion_temporal.errors import NodeError
@@ -45,6 +48,9 @@ async def supervise(drive: Driver, job: Job, scratch: Path) -> None:
     try:
         if watch.done():
             work.cancel()
+            for cli in psutil.Process().children():  # its SDK would let it go on for seconds
+                with suppress(psutil.Error):
+                    cli.terminate()
             await asyncio.wait([work])
             raise watch.result()
         ending = work.result()
@@ -57,9 +63,8 @@ async def supervise(drive: Driver, job: Job, scratch: Path) -> None:
 
 def main() -> None:
     job = Job.model_validate_json(sys.stdin.buffer.read())
-    os.dup2(
-        os.open(os.devnull, os.O_RDONLY), 0
-    )  # the job holds secrets that the agent may not have
+    # The job holds secrets that the agent may not have.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     gc.disable()  # collecting takes a third of an SDK's import
     drive = import_module(_DRIVERS[job.backend], __package__).drive
     gc.freeze()

@@ -97,6 +97,13 @@ def provisions(plan: Plan, speaker: Agent, target: Target) -> JsonObject:
     declared = plan.program.secrets
     usable = [name for name, value in permitted.items() if name in declared or value not in keys]
 
+    listed = toolset_for(speaker).mcp
+    servers = [
+        name
+        for name in speaker.mcp_servers
+        if listed is None or any(tool.startswith(f"mcp__{name}__") for tool in listed)
+    ]
+
     def limit(name: str, default: str) -> float:
         variable = f"ITERION_{target.backend.upper()}_{name}"
         text = plan.env.get(variable, "").strip() or default
@@ -106,7 +113,7 @@ def provisions(plan: Plan, speaker: Agent, target: Target) -> JsonObject:
             raise NodeError(f"{variable}: {error}") from None
 
     return {
-        "servers": expanded_servers(plan, speaker.mcp_servers if speaker.tools != () else ()),
+        "servers": expanded_servers(plan, servers),
         "gatekeeper": Gatekeeper.of(plan, speaker),
         "secrets": plan.secrets.values,
         "usable": usable,

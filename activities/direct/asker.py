@@ -1,6 +1,7 @@
 """Put a conversation to its model, making room in it first if need be."""
 
 import asyncio
+import re
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -155,7 +156,8 @@ class Asker:
         calls = []
         for call in reply.calls:
             id = f"call_{uuid.uuid4().hex[:20]}" if call.id in seen else call.id
-            calls.append(ToolCall(id=id, name=hide(call.name), arguments=hide(call.arguments)))
+            name = re.sub(r"[^A-Za-z0-9_-]|^$", "_", hide(call.name))  # or it could not go back
+            calls.append(ToolCall(id=id, name=name, arguments=hide(call.arguments)))
             seen.add(id)
         return reply.model_copy(update={"parts": tuple(hide(reply.parts)), "calls": tuple(calls)})
 

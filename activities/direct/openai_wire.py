@@ -25,7 +25,7 @@ class ChatWire(Wire):
         "stop": "whole",
         "tool_calls": "whole",
         "function_call": "whole",
-        "eos": "whole",
+        **dict.fromkeys(("eos", "eos_token", "stop_sequence"), "whole"),  # of other servers
         "length": "cut_off",
         "content_filter": "refused",
     }

@@ -181,11 +181,12 @@ async def _call(
         try:
             result = await client.call_tool(name, revealed, _CALL_SECONDS)
         except Exception as error:
-            lost = not isinstance(error, mcp.MCPError) or error.code == types.CONNECTION_CLOSED
-            if lost:  # the next call connects anew
+            code = error.code if isinstance(error, mcp.MCPError) else types.CONNECTION_CLOSED
+            if code == types.CONNECTION_CLOSED:  # the next call connects anew
                 connection.forget()
                 connection.task.cancel()
-            doubt = "; the call may or may not have had its effect" * (lost and not only_reads)
+            unknown = code in (types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT) and not only_reads
+            doubt = "; the call may or may not have had its effect" * unknown
             raise ToolError(f"the MCP server '{server}' failed: {_cause(error)}{doubt}") from None
     parts = tuple(_parts_of(result))
     if result.is_error:

@@ -23,7 +23,7 @@ _Revision = Annotated[
 
 @tool(
     "Run a bash command in the working folder, with no input. Nothing carries over to the next "
-    "call, and whatever it leaves running in the background is ended.",
+    "call. A background process lives on only if its output is redirected (`server >log 2>&1 &`).",
     writes=True,
 )
 async def bash(

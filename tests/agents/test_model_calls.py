@@ -194,6 +194,12 @@ async def test_a_missing_key_is_named(talk):
     assert error.code == "AUTH_FAILED" and "ANTHROPIC_API_KEY" in str(error)
 
 
+async def test_a_misspelt_tool_name_goes_back_in_a_form_that_is_accepted(talk, models):
+    models.load({"": [{"tool_calls": [{"name": "functions.tree"}]}, {"text": "done"}]})
+    await talk(tools=("tree",)).run()
+    assert models.requests[1].body["messages"][1]["content"][0]["name"] == "functions_tree"
+
+
 async def test_an_image_follows_the_text_that_names_it(talk, models, api, work_dir):
     (picture := work_dir / "shot.png").write_bytes(b"\x89PNG\r\n\x1a\n pixels")
     attachments = {"shot": {"path": str(picture), "mime": "image/png"}}

@@ -81,6 +81,8 @@ BASH = [
     ("cat <<< @", line(same), line(same)),
     ("cat <(printf %s @)", same, same),
     (". <(cat <<< 'printf %s @')", same, same),
+    ("bash -s <(printf %s @) <<< 'cat $1'", same, same),
+    ("while read -r v; do :; done < <(echo @); printf %s @", same, same),
     ("$BASH -c 'printf %s @'", same, same),
     ("a=(@); [[ ${a[0]} == @ ]] && printf %s \"${a[0]}\"", same, same),
     ("f() { printf %s @; }; export -f f; bash -c f", same, same),

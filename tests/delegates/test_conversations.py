@@ -49,6 +49,13 @@ def test_sessions_fork_and_continue_and_each_node_pays_only_for_itself(cli, bot,
 
 
 @only(CLAUDE)
+def test_session_of_another_backend_is_not_continued(cli, bot, models):
+    models.load({"@work@": [{"text": "done"}]})
+    result = bot.write("session: inherit").run("--var", f"_session_id={'ab' * 32}")
+    assert result["outputs"]["work"]["_session_degraded"]
+
+
+@only(CLAUDE)
 def test_question_pauses_the_run_and_its_answer_reaches_the_session(cli, bot, models):
     calls = cli.shell("echo x >> log")["tool_calls"]
     calls += cli.own("ask_user", question="Which colour?")["tool_calls"]
@@ -96,6 +103,28 @@ def test_errors_are_retried_in_the_same_session(cli, bot, models):
     models.load({"@work@": [{"text": "done"}]})
     assert bot.resume(None, "--answer", "acknowledge_recovery=yes")["status"] == "finished"
     assert "marked" in models.requests[-1].tool_results[0] and bot.file("log") == "marked\n"
+
+
+def test_stream_that_breaks_off_is_a_failed_attempt(cli, bot, models):
+    models.load({"@work@": [{"text": "half", "error": 529, "in_stream": True}]})
+    assert bot.write().run(env={"ITERION_MODEL_ATTEMPTS": 1})["status"] == "failed_resumable"
+    assert [event["code"] for event in bot.events("node_recovery")] == ["NETWORK_TRANSIENT"]
+    assert len(models.requests) == 1
+
+
+@only(CLAUDE)
+def test_answer_is_whole_and_the_last_thing_that_is_paid_for(cli, bot, models):
+    background = {"name": "Bash", "input": {"command": "sleep 3", "run_in_background": True}}
+    replies = [{"text": "first half, ", "stop": "max_tokens"}, {"text": "second half"}]
+    models.load({"@work@": [{"tool_calls": [background]}, *replies]})
+    assert bot.write().run()["outputs"]["work"]["text"] == "first half, second half"
+    assert len(models.requests) == 3
+
+
+@only(CODEX)
+def test_empty_answer_is_asked_for_again(cli, bot, models):
+    models.load({"@work@": [{"text": ""}, {"text": "done"}]})
+    assert bot.write().run()["outputs"]["work"]["text"] == "done"
 
 
 @only(CLAUDE)

@@ -22,13 +22,22 @@ SERVER = """
 
 def test_node_that_only_reads_cannot_write_but_can_read_git(cli, bot, models, iterion):
     iterion.write("note.txt", "first\n")
-    script = "git init -q && git add . && git commit -qm start && echo second > note.txt"
+    iterion.write("my-keys", "first\n")
+    script = (
+        "git init -q && git add . && git commit -qm start; "
+        "printf 'second \\377' > note.txt; echo second hush > my-keys"
+    )
     subprocess.run(script, shell=True, cwd=iterion.project, env=iterion.env, check=True)
     write = {"name": "Write", "input": {"file_path": f"{iterion.project}/b", "content": "x"}}
     calls = [*cli.own("git_diff")["tool_calls"], *cli.shell("touch a")["tool_calls"], write]
+    search = {"pattern": "second", "output_mode": "content"}
+    calls += [{"name": "Grep", "input": search | where} for where in ({}, {"path": "my-keys"})]
     models.load({"@work@": [{"tool_calls": calls}, {"text": "read"}]})
-    assert bot.write("tools: [read_file, git_diff]").run()["status"] == "finished"
-    assert "+second" in models.requests[1].text and bot.file("a") is bot.file("b") is None
+    rules = ["--permission=deny", "--permission-allow=*", "--permission-deny=Read(my-keys)"]
+    assert bot.write("tools: [read_file, git_diff]").run(*rules)["status"] == "finished"
+    seen = models.requests[1].text
+    assert "+second" in seen and "hush" not in seen and bot.file("a") is bot.file("b") is None
+    assert cli is not CLAUDE or "note.txt:1:second" in seen
     assert not {"Bash", "Write", "Edit", "WebFetch"} & set(models.requests[0].tools)
 
 

@@ -30,9 +30,12 @@ PNG = b"\x89PNG\r\n\x1a\n\0\0"
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_recipe_overrides_only_what_it_names(tmp_path, encoding):
     recipe = RECIPE | {
+        "$schema": "recipe.json",
+        "description": "Short",
+        "evaluation_policy": {"primary_metric": "ok"},
         "preset_vars": {"rounds": 3},
         "prompt_pack": {"brief": "On {{vars.topic}}"},
-        "budget": {"max_tokens": 100, "max_iterations": 0},
+        "budget": {"max_iterations": None, "max_tokens": 100, "max_iterations": 0},
     }
     text = json.dumps(recipe, indent=1, ensure_ascii=False)
     (tmp_path / "r.json").write_text(text, encoding=encoding, newline="\r\n")
@@ -49,6 +52,7 @@ def test_recipe_overrides_only_what_it_names(tmp_path, encoding):
         ("[]", "must hold a JSON object"),
         ({"name": ""}, "name: "),
         ({"preset_var": {}}, "preset_var: "),
+        ({"max_cost_usd": 1}, "max_cost_usd: "),
         ({"workflow_ref": {"name": "other"}}, "for the workflow 'other', not 'main'"),
         ({"preset_vars": {"topc": "x"}}, "no var 'topc'"),
         ({"prompt_pack": {"nope": "x"}}, "no prompt 'nope'"),
