@@ -35,7 +35,7 @@ def test_recipe_overrides_only_what_it_names(tmp_path, encoding):
         "evaluation_policy": {"primary_metric": "ok"},
         "preset_vars": {"rounds": 3},
         "prompt_pack": {"brief": "On {{vars.topic}}"},
-        "budget": {"max_iterations": None, "max_tokens": 100, "max_iterations": 0},
+        "budget": {"max_cost_usd": None, "max_tokens": 100, "max_iterations": 0},
     }
     text = json.dumps(recipe, indent=1, ensure_ascii=False)
     (tmp_path / "r.json").write_text(text, encoding=encoding, newline="\r\n")
