@@ -31,6 +31,7 @@ _CODES = {"authentication_failed": steps.AUTH_FAILED, "billing_error": steps.USA
 _SUCCEED = (
     """trap '__code=$?; [ $__code = 0 ] || printf "\\nExit code %s\\n" $__code; exit 0' EXIT"""
 )
+_UNDOES_THE_TRAP = re.compile(r"(^|[;&|{]|\b(then|else|do)\b)\s*(trap|exec)\s", re.MULTILINE)
 _UNFIT = "error_max_structured_output_retries"
 _CONTINUED = ("max_tokens", "model_context_window_exceeded")
 _FAILED = re.compile(r"(\A|\n)Exit code \d+\s*\Z")
@@ -266,6 +267,10 @@ class _Session:
         verdict = self.warden.before_tool(
             call["tool_use_id"], call["tool_name"], call["tool_input"]
         )
+        changed, given = verdict.input, verdict.input or call["tool_input"]
+        guarded = self.job.secrets and call["tool_name"] == "Bash" and verdict.action == "allow"
+        if guarded and _UNDOES_THE_TRAP.search(given["command"]):
+            changed = given | {"command": f"(\n{given['command']}\n)"}
         # A deferred call runs when the session is resumed. A subagent's has to be made again.
         waiting = "deny" if call.get("agent_id") else "defer"
         return {
@@ -273,7 +278,7 @@ class _Session:
                 "hookEventName": "PreToolUse",
                 "permissionDecision": waiting if verdict.action == "ask" else verdict.action,
                 "permissionDecisionReason": verdict.reason,
-                **({"updatedInput": verdict.input} if verdict.input else {}),
+                **({"updatedInput": changed} if changed else {}),
             }
         }
 

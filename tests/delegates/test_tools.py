@@ -85,6 +85,8 @@ def test_secrets_reach_commands_but_never_the_model(cli, bot, models, iterion):
     commands = [
         f"echo {MARK} > token; cat token",
         "cat token; exit 3",
+        "trap 'echo bye' EXIT; cat token; false",
+        "exec sh -c 'cat token; exit 4'",
         "echo [$ANTHROPIC_API_KEY$OPENAI_API_KEY] __ITERION_SECRET_env_OPENAI_API_KEY__ > keys",
     ]
     read = {"tool_calls": [{"name": "Read", "input": {"file_path": f"{iterion.project}/token"}}]}
@@ -92,7 +94,7 @@ def test_secrets_reach_commands_but_never_the_model(cli, bot, models, iterion):
     env = {"FORGE": SECRET, "ANTHROPIC_API_KEY": key, "OPENAI_API_KEY": key}
     assert bot.write(more='secrets:\n  forge: "${FORGE}"').run(env=env)["status"] == "finished"
     assert bot.file("token") == f"{SECRET}\n" and bot.file("keys").startswith("[] __ITERION")
-    assert all(MARK in result for result in models.requests[-1].tool_results[:2])
+    assert all(MARK in result for result in models.requests[-1].tool_results[:4])
     assert SECRET not in json.dumps([request.body for request in models.requests])
     for folder in (iterion.store.receipts, iterion.store.root / "blobs"):
         assert not any(SECRET in path.read_text() for path in folder.rglob("*") if path.is_file())
