@@ -4,7 +4,6 @@ python tests/record_histories.py NAME
 """
 
 import json
-import re
 import shutil
 import socket
 import sys
@@ -166,7 +165,7 @@ def play(iterion):
 
 
 def keep(export, target):
-    """Only what Temporal and the blob store held, without this machine's name or its tracebacks."""
+    """Only what Temporal and the blob store held, without this machine's name."""
     (target / "histories").mkdir(parents=True)
     if any((export / "blobs").iterdir()):
         shutil.copytree(export / "blobs", target / "blobs")
@@ -179,10 +178,8 @@ def keep(export, target):
     run["events"] = len((export / "events.jsonl").read_text().splitlines())
     (target / "run.json").write_text(json.dumps(run) + "\n")
     for path in (export / "histories").iterdir():
-        text = re.sub(r'"stackTrace": "(?:[^"\\]|\\.)*"', '"stackTrace": ""', path.read_text())
-        (target / "histories" / path.name).write_text(
-            text.replace(f"@{socket.gethostname()}", "@host")
-        )
+        text = path.read_text().replace(f"@{socket.gethostname()}", "@host")
+        (target / "histories" / path.name).write_text(text)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from iterion_temporal.engine.values import compact, parse_json
+from iterion_temporal.engine.values import as_text, compact
 from iterion_temporal.errors import NodeError
 from iterion_temporal.lang.ir import Json
 from iterion_temporal.secrets import escape_punctuation
@@ -88,6 +88,8 @@ def _python(value: Json, in_field: bool) -> str:
 
     if isinstance(value, dict | list):
         return f"__import__({string('json')}).loads({string(compact(value))})"
+    if isinstance(value, float):
+        return as_text(value)
     return string(value) if isinstance(value, str) else repr(value)
 
 

@@ -29,10 +29,7 @@ def run_tool(here: Here, node: Tool) -> JsonObject:
         try:
             if node.postcondition:
                 return _verified(here, node)
-            output = _command(here, node, "recipe").output or {}
-            if node.prints_text and list(output) != ["result"]:
-                return {"result": here.query("text", "{{input.all}}", input={"all": output})}
-            return output
+            return _command(here, node, "recipe").output or {}
         except NodeError as error:
             repeats = here.visit.progress.get("repeats", 0)
             repeatable = (node.idempotent or node.postcondition) and repeats < MAX_REPEATS
