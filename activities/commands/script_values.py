@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from iterion_temporal.engine.values import as_text, compact
+from iterion_temporal.engine.values import as_text, compact, parse_json
 from iterion_temporal.errors import NodeError
 from iterion_temporal.lang.ir import Json
 from iterion_temporal.secrets import escape_punctuation
