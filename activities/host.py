@@ -25,7 +25,7 @@ from iterion_temporal.store import Store
 from iterion_temporal.told import Told
 
 from .commands.handler import run_command
-from .context import StepContext
+from .context import Plan, StepContext
 from .effects import Effects
 from .janitor import patrol
 from .outcomes import failed
@@ -62,10 +62,8 @@ class Activities:
         return step
 
     async def _step(self, call: Call) -> Outcome:
-        loading = asyncio.ensure_future(self._plans.load(call.plan))
-        await _beat_until(loading)
         try:
-            plan = loading.result()
+            plan = await self._plan(call.plan)
         except (NodeError, OSError) as error:
             return failed(error)
         effect = self._effects.join(StepContext(plan, call.step), _handle)
@@ -73,10 +71,18 @@ class Activities:
             effect.stop()
         effect.attempts += 1
         try:
-            await _beat_until(effect.task, lambda: plan.secrets.hide(effect.context.progress))
+            await _beat_until(effect.outcome, lambda: plan.secrets.hide(effect.context.progress))
         finally:
             effect.attempts -= 1
-        return effect.task.result()
+        return effect.outcome.result()
+
+    async def _plan(self, name: str) -> Plan:
+        if plan := self._plans.cached(name):
+            return plan
+        await _beat_until(
+            reading := asyncio.ensure_future(asyncio.to_thread(self._plans.read, name))
+        )
+        return reading.result()
 
     @activity.defn(name=contracts.PREPARE)
     async def _prepare(self, preparation: Any) -> Any:
@@ -89,7 +95,7 @@ class Activities:
     async def _stop(self, request: Any, journal: Any = None) -> Any:
         stop = Stop.model_validate(request)
         try:
-            run_id = (await self._plans.load(stop.plan)).run_id
+            run_id = (await self._plan(stop.plan)).run_id
         except (NodeError, OSError):
             run_id = activity.info().workflow_id or ""
         stopping = asyncio.gather(

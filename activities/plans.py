@@ -1,6 +1,5 @@
 """The worker's record of each prepared run, which its steps name instead of carrying it."""
 
-import asyncio
 import hashlib
 import os
 from pathlib import Path
@@ -52,15 +51,16 @@ class Plans:
             write_durably(path, data)
         return self._remember(plan, record, environment).setup
 
-    async def load(self, plan: str) -> Plan:
-        return self._cache.get(plan) or await asyncio.to_thread(self._read, plan)
+    def cached(self, plan: str) -> Plan | None:
+        return self._cache.get(plan)
 
     def _path(self, plan: str) -> Path:
         run, _, digest = plan.partition("/")
         folder = run if run.replace("-", "").replace("_", "").isalnum() else run_folder_name(run)
         return self.store.receipts / folder / f"{run_folder_name(digest)}.plan"
 
-    def _read(self, plan: str) -> Plan:
+    def read(self, plan: str) -> Plan:
+        """Blocks."""
         try:
             record = Record.model_validate_json(self._path(plan).read_bytes())
         except (FileNotFoundError, ValueError):

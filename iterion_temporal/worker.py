@@ -12,7 +12,7 @@ from importlib import metadata
 
 from temporalio.client import Client
 from temporalio.plugin import SimplePlugin
-from temporalio.worker import Worker, WorkflowRunner
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from iterion_temporal.activities.host import Activities
@@ -101,6 +101,8 @@ async def serve(
         # The client already has the converter; a plugin given here leaves the client alone.
         plugins=[IterionPlugin(store, cluster=cluster)],
         build_id=metadata.version("iterion-temporal"),  # the default hashes every loaded module
+        # The sandbox would share all our modules anyway, and costs a tenth of each step's time.
+        workflow_runner=UnsandboxedWorkflowRunner(),
         max_cached_workflows=200,
         max_concurrent_workflow_tasks=16,  # each takes a thread
         max_concurrent_activities=5000,  # a step mostly waits, and one run may have 500

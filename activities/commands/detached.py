@@ -7,6 +7,7 @@ import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypedDict, Unpack
 
@@ -24,6 +25,7 @@ from .secret_files import provide_secret_files
 
 _LOOK_SECONDS = 0.25
 _LINE_LOOK_SECONDS = 0.05
+_SLIGHT_BYTES = 2**16  # read sooner than a thread could be woken
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,9 @@ async def run_built(
     lines = _Lines(process, options.get("on_line"))
     await _follow(process, lines, options.get("timeout"))
     await lines.deliver(last=True)
-    finished = await asyncio.to_thread(_collect, context, process, child)
+    collect = partial(_collect, context, process, child)
+    is_slight = process.has("done") and process.size("out") + process.size("err") < _SLIGHT_BYTES
+    finished = collect() if is_slight else await asyncio.to_thread(collect)
     if finished is None:
         if child:
             await process.end()  # only the wrapper may have been killed

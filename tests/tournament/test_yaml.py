@@ -168,7 +168,7 @@ def test_scripts_anchors_and_words_that_yaml_takes_for_booleans():
         """)
     )
     run.deliver("step", {"result": "plain"})
-    run.deliver("again", {"an": "object"})
+    run.deliver("again", {"result": '{"an":"object"}'})
     shown = {"A": "No", "B": "1.10", "criterion": 'plain {"an":"object"} {{'}
     assert run.step("pick").work.brief.message == shown
     assert run.machine.next_deadline == run.now + 30
