@@ -7,7 +7,7 @@ import sys
 import time
 import uuid
 from contextlib import ExitStack, closing
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from fake_models import FakeModels
@@ -18,6 +18,7 @@ from iterion_temporal import Client, compile_source
 from iterion_temporal.service.server import usable_port
 
 HERE = Path(__file__).resolve().parent
+_compiled = cache(compile_source)
 
 
 def row(work, measured, target="", met=None):
@@ -54,7 +55,7 @@ class Bench(ExitStack):
 
     async def start(self, source):
         client = await self._client
-        return await client.start(compile_source(source, "bench.bot"))
+        return await client.start(_compiled(source, "bench.bot"))
 
     async def run(self, source, status="finished"):
         run = await self.start(source)

@@ -33,8 +33,9 @@ _SETTINGS = {
     "frontend.enableServerVersionCheck": False,
 }
 _ENVIRONMENT = {
-    # SQLite has one writer, so more threads only hand work to each other.
-    "GOMAXPROCS": "1",
+    # SQLite has one writer, so more threads only hand work to each other. With one, the checksum
+    # that the server takes of its program would hold up the first run by half a second.
+    "GOMAXPROCS": "2",
     "GOGC": "200",
     "TEMPORAL_VERSION_CHECK_DISABLED": "1",
     "TEMPORAL_CONFIG_FILE": os.devnull,  # the user's profiles are for other servers
