@@ -77,7 +77,7 @@ class Effect:
             outcome = await self._perform()
             await end_processes(self.records.scratch)
             # Another worker on this machine may have collected the command, and cleared its files.
-            if not (receipt := outcome.failure and self.records.read_receipt()):
+            if not (receipt := self.records.read_receipt() if outcome.failure else None):
                 self.outcome.set_result(await self._seal(outcome))
                 return await asyncio.to_thread(self._record, self.outcome.result())
         self.outcome.set_result(receipt)

@@ -1,5 +1,6 @@
 """Every other feature, as a whole command, on a usual input and on one ten times its size."""
 
+import asyncio
 import json
 import subprocess
 import time
@@ -7,6 +8,9 @@ import time
 import bots
 from bench import row, seconds
 from harness import ITERION
+from temporalio.client import Client as TemporalClient
+
+from iterion_temporal.runs import search_attributes
 
 
 async def features(bench):
@@ -36,11 +40,34 @@ async def features(bench):
     await both("`fan_out_each`, items", (200, 2000), lambda n: run(bots.items(n)))
     await both("A value between commands, MB", (2, 20), lambda n: run(bots.large_value(n * 10**6)))
     await both("`run --dry-run`, lines", lines, lambda n: run(bots.long_source(n), "--dry-run"))
+    await listing(bench)
     usual, large = (time_diagnostics(bench, bots.long_source(n)) for n in lines)
     row(
         "`lsp`, from an edit to its diagnostics, lines: 500 and 5,000",
         f"{usual:.2f} s and {large:.2f} s",
     )
+
+
+async def listing(bench):
+    """The runs are left queued, which is the quickest way to have that many."""
+    client, times = await TemporalClient.connect(bench.service["address"]), []
+    attributes = search_attributes("many", "queued")
+    for first, last in (0, 1000), (1000, 10_000):
+        for batch in range(first, last, 50):
+            starts = (
+                client.start_workflow(
+                    "many", id=f"many-{n}", task_queue="nobody", search_attributes=attributes
+                )
+                for n in range(batch, batch + 50)
+            )
+            await asyncio.gather(*starts)
+        while (await client.count_workflows("IterionBot = 'many'")).count < last:
+            await asyncio.sleep(0.2)
+        started = time.perf_counter()
+        rows = (await bench.command("inspect", "--bot", "many", "--json")).json
+        times.append(time.perf_counter() - started)
+        assert len({row["id"] for row in rows}) == last
+    row("`inspect --json`, runs listed: 1,000 and 10,000", f"{times[0]:.2f} s and {times[1]:.2f} s")
 
 
 def time_diagnostics(bench, source):

@@ -91,6 +91,11 @@ class _Search:
                         yield from self._aimed((id[0], edges[id].source), id[1], tries[id])
             if self._tried and (limit <= _FREE_WALKS or len(self._ways_over) < len(edges)):
                 yield self.steering()
+            if limit == 3 and (loops := [id for id in self._ways_over if edges[id].loop]):
+                # One walk that tries to spend every loop spares most of those below.
+                lasts = [choice for id in loops for choice in self._ways_over[id][-1:]]
+                yield (spending := self.steering((), {c.key: c.pick for c in lasts}))
+                checked |= spending.spent
             for id, edge in edges.items() if limit in (3, _TRIES) else ():
                 if (way := self._ways_over.get(id)) is not None and id not in checked:
                     checked.add(id)

@@ -30,6 +30,7 @@ class Steering:
     # How many choices had been made when each was first behind the walk.
     nodes: dict[Place, int] = field(default_factory=dict)
     edges: dict[EdgeId, int] = field(default_factory=dict)
+    spent: set[EdgeId] = field(default_factory=set)  # loop edges, taken as often as they allow
 
     def __post_init__(self) -> None:
         self._advice: dict[Place, list[Wish]] = {}  # lasts for one visit

@@ -203,6 +203,8 @@ class Walker:
             edge = self._program.edges[index]
             self._findings.taken.add((self._bot, index))
             walk.steering.crossed((self._bot, index))
+            if edge.loop and self._is_spent(branch, edge.loop):
+                walk.steering.spent.add((self._bot, index))
             walk.nodes *= not (walk.patient and edge.loop)
             input = self.machine.setup.inputs | (self.machine.output(branch, edge.source) or {})
             self._check(branch, (text for _, text in edge.mapping), input, "nothing in a mapping")
@@ -211,6 +213,9 @@ class Walker:
         walk.nodes += 1
         if walk.nodes > walk.most_nodes or time.process_time() > walk.deadline:
             self._cut_off()
+
+    def _is_spent(self, branch: Branch, loop: str) -> bool:
+        return self.machine.loop(branch, loop).count == self._program.loops[loop].cap
 
     def _cut_off(self) -> None:
         self._note_cycle()
