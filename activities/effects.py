@@ -19,7 +19,7 @@ from iterion_temporal.store import run_folder_name
 from .commands.process import end_processes
 from .context import StepContext
 from .leases import RENEW_SECONDS, Lease
-from .outcomes import clip, failed, is_slight, seal
+from .outcomes import clip, failed, seal
 from .receipts import Records
 
 Handler = Callable[[StepContext], Awaitable[Outcome]]
@@ -37,8 +37,6 @@ class Effect:
         self.known_to = ""  # the execution in whose history the janitor has found it
         self._handler = handler
         self._stop = asyncio.get_running_loop().create_future()
-        # Set before the receipt is written, so that this and the report to Temporal overlap.
-        self.outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
         # An empty context, so that nothing in the task can reach the attempt that started it.
         self.task = asyncio.create_task(self._run(cluster), context=contextvars.Context())
 
@@ -46,17 +44,15 @@ class Effect:
         if not self._stop.done():
             self._stop.set_result(None)
 
-    async def _run(self, cluster: bool) -> None:
+    async def _run(self, cluster: bool) -> Outcome:
         try:
             if isinstance(self.context.step.work, Evaluate):
-                self.outcome.set_result(await self._seal(await self._handle()))
-            else:
-                await (self._run_under_lease() if cluster else self._run_once())
+                return await asyncio.to_thread(seal, self.context, await self._handle())
+            return await (self._run_under_lease() if cluster else self._run_once())
         except Exception as error:
-            if not self.outcome.done():
-                self.outcome.set_result(seal(self.context, failed(error)))
+            return seal(self.context, failed(error))
 
-    async def _run_under_lease(self) -> None:
+    async def _run_under_lease(self) -> Outcome:
         lease = Lease(self.records)
         if not await lease.acquire():
             return await self._run_once()
@@ -70,23 +66,15 @@ class Effect:
             await asyncio.to_thread(lease.release)
         return running.result()
 
-    async def _run_once(self) -> None:
-        if not (receipt := self.records.read_receipt()):
-            if self.records.is_stopped():
-                self.stop()
-            outcome = await self._perform()
-            await end_processes(self.records.scratch)
-            # Another worker on this machine may have collected the command, and cleared its files.
-            if not (receipt := self.records.read_receipt() if outcome.failure else None):
-                self.outcome.set_result(await self._seal(outcome))
-                return await asyncio.to_thread(self._record, self.outcome.result())
-        self.outcome.set_result(receipt)
-        return await asyncio.to_thread(self.records.clear_scratch)
-
-    async def _seal(self, outcome: Outcome) -> Outcome:
-        if is_slight(self.context, outcome):  # a thread would cost more than the work
-            return seal(self.context, outcome)
-        return await asyncio.to_thread(seal, self.context, outcome)
+    async def _run_once(self) -> Outcome:
+        if receipt := self.records.read_receipt():  # as a rule there is none, so no thread
+            await asyncio.to_thread(self.records.clear_scratch)
+            return receipt
+        if self.records.is_stopped():
+            self.stop()
+        outcome = await self._perform()
+        await end_processes(self.records.scratch)
+        return await asyncio.to_thread(self._record, outcome)
 
     async def _perform(self) -> Outcome:
         from .worktrees import after_step, before_step
@@ -125,7 +113,11 @@ class Effect:
                 logger.error("step %s crashed: %s", self.records.key, clip(trace))
             return failed(error)
 
-    def _record(self, outcome: Outcome) -> None:
+    def _record(self, outcome: Outcome) -> Outcome:
+        # Another worker on this machine may have collected the command, and cleared its files.
+        if outcome.failure and (receipt := self.records.read_receipt()):
+            return receipt
+        outcome = seal(self.context, outcome)
         try:
             self.records.write_receipt(outcome)
         except OSError as error:
@@ -133,6 +125,7 @@ class Effect:
             self.irreplaceable = True
         else:
             self.records.clear_scratch()
+        return outcome
 
 
 class Effects:

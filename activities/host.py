@@ -71,10 +71,10 @@ class Activities:
             effect.stop()
         effect.attempts += 1
         try:
-            await _beat_until(effect.outcome, lambda: plan.secrets.hide(effect.context.progress))
+            await _beat_until(effect.task, lambda: plan.secrets.hide(effect.context.progress))
         finally:
             effect.attempts -= 1
-        return effect.outcome.result()
+        return effect.task.result()
 
     async def _plan(self, name: str) -> Plan:
         if plan := self._plans.cached(name):

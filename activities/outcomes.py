@@ -43,15 +43,6 @@ def failed(error: Exception) -> Outcome:
     return Outcome(failure=failure)
 
 
-def is_slight(context: StepContext, outcome: Outcome) -> bool:
-    """Whether it holds only a few short texts and numbers, none of which `seal` would store."""
-    parts = [outcome.output or {}, *(note.data for note in (*context.notes, *outcome.notes))]
-    values = [value for part in parts for value in part.values()]
-    flat = not outcome.turn and not any(isinstance(value, dict | list) for value in values)
-    short = flat and sum(len(str(value)) for value in values) < _NOTE_BYTES
-    return short and not outcome.exit and all(fits_inline(part, _NOTE_BYTES // 2) for part in parts)
-
-
 def seal(context: StepContext, outcome: Outcome) -> Outcome:
     """Blocks. If a value cannot be stored the step fails, but its usage still counts."""
     sealer, usage = _Sealer(context), outcome.usage.plus(context.usage)
