@@ -114,6 +114,7 @@ async def serve(
         graceful_shutdown_timeout=timedelta(seconds=grace),
     )
     gc.freeze()  # modules live for ever, so collections need not visit them
+    gc.set_threshold(10_000)
     told_to_stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, told_to_stop.set)

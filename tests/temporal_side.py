@@ -11,7 +11,9 @@ from temporalio.client import Client
 class Temporal:
     def __init__(self, iterion):
         self.iterion = iterion
-        self.address = iterion.json("up")["address"]
+        if not iterion.machine.service.server.ready:
+            iterion.json("up")
+        self.address = iterion.machine.service.record().address
 
     def __call__(self, verb, run_id, *arguments):
         """`temporal workflow VERB`."""

@@ -1,5 +1,13 @@
 """The `iterion` command."""
 
-from .app import main
+import atexit
+import gc
 
-__all__ = ["main"]
+
+def main() -> None:
+    # Imports make no garbage, and searching them for it, also on exit, takes a third of a command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    from .app import run_command
+
+    run_command()

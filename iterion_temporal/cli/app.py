@@ -52,7 +52,7 @@ def build_app(wanted: str) -> typer.Typer:
     return app
 
 
-def main() -> None:
+def run_command() -> None:
     arguments = [argument for argument in sys.argv[1:] if argument != "--json"]
     mode.json = len(arguments) < len(sys.argv) - 1
     arguments = [_SPELLINGS.get(argument, argument) for argument in arguments]

@@ -18,6 +18,5 @@ def lsp(
         raise IterionError("the language server is an extra: pip install 'iterion-temporal[lsp]'")
     from ..lsp.server import server
 
-    gc.freeze()
-    gc.set_threshold(200_000)  # a large bot makes about this many objects at each keystroke
+    gc.freeze()  # so that no keystroke waits for a search of the modules
     server.start_io()

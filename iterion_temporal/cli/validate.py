@@ -1,6 +1,5 @@
 """`iterion validate`."""
 
-import gc
 import sys
 from typing import Annotated, Any
 
@@ -21,12 +20,9 @@ def validate(
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
 ) -> None:
     """Check a bot and report all of its mistakes. Nothing is run."""
-    gc.disable()  # nothing built here is garbage, and searching it would add half to the time
     compilation = compile_path(path)
     found = with_lints(compilation)
     bound = most_executions(compilation) if compilation.valid and compilation.bot else None
-    gc.freeze()
-    gc.enable()
     report = _report(compilation, found, bound)
     if strict:
         faults = report.get("refused") or len(found) > len(compilation.remarks)

@@ -1,6 +1,7 @@
 """The service's worker process."""
 
 import asyncio
+import gc
 import os
 import sys
 from contextlib import suppress
@@ -9,13 +10,15 @@ from pathlib import Path
 from ..connection import connect_locally
 from ..errors import IterionError
 from ..store import Store
-from ..telemetry import worker_runtime
-from ..worker import serve
 from .control import TASK_QUEUE, WORKER_GRACE, Service
 from .daemon import announce_ready
 
 
 async def _work(service: Service) -> None:
+    gc.set_threshold(200_000)  # imports make no garbage; `serve` lowers it again
+    from ..telemetry import worker_runtime
+    from ..worker import serve
+
     watching = asyncio.create_task(_watch_supervisor(service))
     while not service.server.ready:
         await asyncio.sleep(0.01)
