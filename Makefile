@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := iterion_temporal workflows activities
 
-.PHONY: install demo test lint chaos fuzz bench pins
+.PHONY: install demo test test-slow lint chaos fuzz bench pins
 
 install: .venv/installed
 
@@ -19,7 +19,10 @@ demo: install
 	$(BIN)/iterion run examples/demo.bot
 
 test: install
-	$(BIN)/pytest -n 3 --dist worksteal
+	$(BIN)/pytest -n 3 --dist worksteal -m "not slow"
+
+test-slow: install
+	$(BIN)/pytest -n 3 --dist worksteal -m slow
 
 lint: install
 	$(BIN)/ruff check .

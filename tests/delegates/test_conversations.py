@@ -6,6 +6,8 @@ import sys
 import pytest
 from agent_clis import CLAUDE, CODEX, only
 
+pytestmark = pytest.mark.slow
+
 PROMPTS = "prompt rules:\n  Rules of the follower.\n\nprompt follow:\n  Now follow up.\n"
 FOLLOWER = """
 agent {name}:

@@ -8,6 +8,8 @@ import sys
 import pytest
 from agent_clis import CLAUDE, only
 
+pytestmark = pytest.mark.slow
+
 SECRET = "s3cret-value-of-the-forge"
 MARK = "__ITERION_SECRET_forge__"
 SERVER = """

@@ -136,6 +136,7 @@ def test_one_layer_owns_the_retries_of_a_model_call(bot, models):
     assert bot.resume()["status"] == "finished"
 
 
+@pytest.mark.slow
 def test_a_few_random_kills_lose_no_run_and_repeat_no_effect(tmp_path):
     report = Chaos(tmp_path, seed=1).play(kills=5)
     assert report.faults == [] and report.runs >= 3

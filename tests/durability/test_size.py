@@ -10,6 +10,7 @@ from temporal_side import size_of_history
 LONG = int(os.environ.get("LONG_RUN_STEPS", 700))
 
 
+@pytest.mark.slow
 def test_a_long_run_continues_as_new_with_its_counters_intact(bot):
     passes = LONG // 3
     source = f"""
@@ -53,6 +54,7 @@ def test_a_long_run_continues_as_new_with_its_counters_intact(bot):
     assert sum(event["type"] == "tool_called" for event in events) == 3 * passes
 
 
+@pytest.mark.slow
 def test_drafts_of_100_kb_add_little_history_on_each_of_300_turns(bot, models):
     drafts = [{"text": f"draft {n} " + "x" * 100_000} for n in range(150)]
     models.load({"@write@": drafts, "@judge@": [{"object": {"ready": False}}]})
@@ -82,6 +84,7 @@ def test_drafts_of_100_kb_add_little_history_on_each_of_300_turns(bot, models):
     assert len(histories) == 2 and sum(map(size_of_history, histories)) < 302 * 8000
 
 
+@pytest.mark.slow
 def test_an_agent_of_300_turns_keeps_its_conversation_and_its_spend(bot, models):
     turns = [
         {"tool_calls": [{"name": "read_file", "input": {"path": "note.txt"}}], "times": 299},
