@@ -5,6 +5,7 @@ import signal
 import time
 
 import psutil
+import pytest
 from chaos import Chaos
 from harness import alive, kill, until
 
