@@ -109,5 +109,5 @@ class Bench(ExitStack):
         return self._stock_worker(self.service["address"])
 
     def _stock_worker(self, address):
-        self.cli.spawn([sys.executable, HERE / "stock.py", address])
+        self.stock_worker_pid = self.cli.spawn([sys.executable, HERE / "stock.py", address]).pid
         return asyncio.ensure_future(TemporalClient.connect(address))

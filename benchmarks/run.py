@@ -69,6 +69,30 @@ async def throughput(bench):
     )
 
 
+async def profile(bench):
+    """Where the processor's time goes in the two benchmarks above."""
+    await bench.run(bots.shell_steps(10))
+    await bench.floor("Steps", 10)
+    await asyncio.sleep(5)  # the worker loads the providers' SDKs meanwhile
+    server = psutil.Process(bench.service["server_pid"])
+    contenders = (
+        ("ours", bench.service["worker_pid"], lambda n: bench.run(bots.shell_steps(n))),
+        ("the floor", bench.stock_worker_pid, lambda n: bench.floor("Steps", n)),
+    )
+
+    def spent(worker):
+        times = psutil.Process(worker).cpu_times()
+        return sum(server.cpu_times()[:2]), sum(times[:2]), sum(times[2:4]), time.process_time()
+
+    for runs, steps in (1, 200), (50, 10):
+        for name, worker, start in contenders:
+            before = spent(worker)
+            await asyncio.gather(*(start(steps) for _ in range(runs)))
+            parts = zip(("server", "worker", "shell", "client"), before, spent(worker), strict=True)
+            each = (f"{part} {(b - a) * 1000 / runs / steps:.1f}" for part, a, b in parts)
+            row(f"Processor ms a step, {runs} x {steps} steps, {name}", ", ".join(each))
+
+
 async def agent(bench):
     for number in range(160):
         bench.cli.write(f"notes/{number}.txt", f"{number:>7}\n" * 1024)
@@ -218,6 +242,7 @@ async def waiting(bench):
 BENCHMARKS = (
     loop,
     throughput,
+    profile,
     agent,
     overhead,
     tournament,
