@@ -1,6 +1,7 @@
 """Tournaments through the command, on a real Temporal server."""
 
 import json
+import os
 import re
 from collections import Counter
 from itertools import combinations
@@ -12,7 +13,7 @@ from harness import kill, until
 from judging import FRUIT, marker, preferring, shown, tournament, verdict
 
 EXAMPLES = Path(__file__).parents[2] / "examples/tournament"
-SEED = Path(__file__).parents[3] / "shared/seeds/round-robin-tournament.txt"
+DESCRIPTION = os.environ.get("ITERION_TEST_YAML_DESCRIPTION")  # a page with ```yaml examples
 
 
 def test_a_judge_that_favours_the_first_position_gets_a_tie(iterion, models):
@@ -124,10 +125,10 @@ def test_the_allow_list_is_checked_before_a_run_starts(iterion, models, example)
     assert "does not allow" in result.stderr
 
 
-@pytest.mark.skipif(not SEED.exists(), reason="the original description is not here")
+@pytest.mark.skipif(not DESCRIPTION, reason="ITERION_TEST_YAML_DESCRIPTION names no file")
 def test_the_original_descriptions_examples_run_as_printed(iterion, models):
     # The page has lost its line breaks; only they and the indentation are put back.
-    blocks = re.findall(r"```yaml (.*?) ```", SEED.read_text())
+    blocks = re.findall(r"```yaml (.*?) ```", Path(DESCRIPTION).read_text())
     levels = {"name": 0, "version": 0, "initial": 0, "inputs": 0, "states": 0}
     levels |= dict.fromkeys(("pick", "ideate", "decided-end", "tie-end"), 1)
 
