@@ -79,9 +79,8 @@ class Activities:
     async def _plan(self, name: str) -> Plan:
         if plan := self._plans.cached(name):
             return plan
-        await _beat_until(
-            reading := asyncio.ensure_future(asyncio.to_thread(self._plans.read, name))
-        )
+        reading = asyncio.ensure_future(asyncio.to_thread(self._plans.read, name))
+        await _beat_until(reading)
         return reading.result()
 
     @activity.defn(name=contracts.PREPARE)

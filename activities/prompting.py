@@ -102,10 +102,8 @@ def _guidance(plan: Plan, speaker: Agent, target: Target, brief: Brief) -> Itera
 
 def _calibration(plan: Plan, speaker: Agent) -> Iterator[str]:
     for name, setting in sorted(speaker.cursors, key=lambda entry: entry[0]):
-        cursor, value = (
-            plan.program.cursors.get(name),
-            resolve_setting(setting, plan.env, plan.vars),
-        )
+        cursor = plan.program.cursors.get(name)
+        value = resolve_setting(setting, plan.env, plan.vars)
         if cursor and (text := select(cursor.values, cursor.bands, value)):
             yield f"**{name[:1].upper()}{name[1:]}:** {text}"
 

@@ -2,7 +2,6 @@
 
 import json
 import textwrap
-from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from ..lang.ir import Json, JsonObject
@@ -10,16 +9,10 @@ from ..operations.listing import Row
 from ..run_info import RunInfo
 from ..store import Store
 from .lines import fields_of, line_for
-from .output import titled
+from .output import table, titled
 from .results import result_text
 
 _OUTPUTS_SHOWN = 40
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    cells = [header, *([str(cell) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
 def local_time(moment: float | str) -> str:

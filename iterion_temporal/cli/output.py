@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -46,3 +46,9 @@ def titled(title: str, rows: Mapping[str, object]) -> str:
     shown = {f"{key}:": value for key, value in rows.items() if value not in (None, "")}
     width = max(map(len, shown), default=0)
     return "\n".join([f"── {title} ──", *(f"{k:<{width}} {v}" for k, v in shown.items())])
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    cells = [header, *([str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

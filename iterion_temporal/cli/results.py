@@ -10,7 +10,7 @@ from ..run_info import RunInfo
 from ..standings import Table, tables
 from ..store import Store
 from .lines import authored, spend
-from .output import titled
+from .output import table, titled
 
 _LINES, _CHARACTERS, _FIELDS = 60, 6000, 30  # the most that is shown of one value
 _EXAMPLES = {"boolean": "true", "integer": "0", "number": "0", "array": "[]"}
@@ -116,8 +116,6 @@ def _outputs(info: RunInfo, last_node: str) -> list[str]:
 
 
 def _standings(found: list[Table]) -> str:
-    from .inspect_text import table  # which imports this module
-
     return "\n\n".join(f"{title}\n{table(header, rows)}" for title, header, rows in found)
 
 

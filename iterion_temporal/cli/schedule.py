@@ -17,8 +17,8 @@ from ..launching import Options
 from ..operations.schedules import Entry, Schedules, Timing
 from . import flags
 from .attending import Attendance
-from .inspect_text import local_time, table
-from .output import StoreDir, emit
+from .inspect_text import local_time
+from .output import StoreDir, emit, table
 
 schedule = typer.Typer(help="Run bots on a timetable.", rich_markup_mode=None)
 Name = Annotated[str, Argument(help="The schedule's name.")]

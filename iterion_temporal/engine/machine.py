@@ -190,13 +190,15 @@ class Machine(Run):
 
     def wind_up(self) -> None:
         """In a new execution, stop what the last one had under way when it was closed."""
-        halting.halt(self, Halt(status="cancelled", reason="its execution was closed"))
-        halting.interrupt(self, self.state.branches[TRUNK])
+        self._stop_everything("its execution was closed")
 
     def cancel(self, reason: str) -> None:
         halt = self.state.halt
         if halt and halt.status in (*ENDED, "cancelled"):
             raise Refused(f"the run is already {halt.status}")
+        self._stop_everything(reason)
+
+    def _stop_everything(self, reason: str) -> None:
         halting.halt(self, Halt(status="cancelled", reason=reason))
         halting.interrupt(self, self.state.branches[TRUNK])
 
