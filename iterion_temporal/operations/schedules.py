@@ -2,11 +2,15 @@
 
 import asyncio
 import re
+import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import partial
+from uuid import uuid4
 
 from temporalio import client as temporal
+from temporalio.api.workflowservice.v1 import PatchScheduleRequest
 from temporalio.service import RPCError, RPCStatusCode
 
 from ..connection import Connection
@@ -54,6 +58,15 @@ class Entry:
 def schedule_of(run_id: str) -> str:
     """The schedule whose firing has this id, or ""."""
     return found[1] if (found := _FIRING.fullmatch(run_id)) else ""
+
+
+async def _free_second(info: temporal.ScheduleInfo) -> int:
+    """A firing's id ends in its second, and a later run of the same id would hide the earlier."""
+    times = [*(action.scheduled_at for action in info.recent_actions), *info.next_action_times]
+    taken = {int(each.timestamp()) for each in times}
+    while int(now := time.time()) in taken:
+        await asyncio.sleep(1 - now % 1)
+    return int(now)
 
 
 class Schedules:
@@ -158,8 +171,16 @@ class Schedules:
 
     async def fire(self, entry: Entry) -> Run:
         """Start a run now, unless the last one is still going."""
-        handle, before = self._connection.client.get_schedule_handle(entry.name), entry.described
-        await patiently(self._connection, entry.name, handle.trigger, tries=1)
+        client, before = self._connection.client, entry.described
+        request = PatchScheduleRequest(
+            namespace=client.namespace,
+            schedule_id=entry.name,
+            identity=client.identity,
+            request_id=str(uuid4()),
+        )
+        request.patch.trigger_immediately.scheduled_time.seconds = await _free_second(before.info)
+        trigger = partial(client.workflow_service.patch_schedule, request, retry=True)
+        await patiently(self._connection, entry.name, trigger, tries=1)
         with suppress(TimeoutError):
             async with asyncio.timeout(_START_PATIENCE):
                 while True:

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from harness import until
 from operated import new_id, temporal
@@ -13,6 +15,21 @@ NIGHTLY = """
     workflow nightly:
       entry: job
       job -> done
+"""
+# Commands start too slowly to be sure of meeting in one second.
+FIRE_THRICE = """
+    import asyncio, sys
+    from iterion_temporal.client import Client
+    from iterion_temporal.operations.schedules import Schedules
+
+    async def main():
+        schedules = Schedules((await Client.connect()).connection)
+        for _ in range(3):
+            run = await schedules.fire(await schedules.get(sys.argv[1]))
+            await run.wait()
+            print(run.id)
+
+    asyncio.run(main())
 """
 YEARLY = ("--bot", "nightly.bot", "--cron", "30 2 29 2 *")
 
@@ -71,3 +88,15 @@ def test_a_bad_timetable_is_refused_and_leaves_no_environment(iterion, option, m
     result = iterion("schedule", "add", name := new_id("bad"), *YEARLY, option)
     assert result.code == 2 and message in result.stderr, result
     assert not any(name in p.read_text() for p in iterion.machine.home.rglob("launches/*.json"))
+
+
+def test_firings_within_one_second_do_not_share_an_id(iterion):
+    name = new_id("quick")
+    iterion.write("nightly.bot", NIGHTLY)
+    iterion.json("schedule", "add", name, *YEARLY)
+    iterion.write("fire.py", FIRE_THRICE)
+    result = iterion.spawn([sys.executable, "fire.py", name]).result()
+    fired = result.stdout.split()
+    assert len(set(fired)) == 3, result
+    assert [iterion.status(run_id) for run_id in fired] == ["failed_resumable"] * 3
+    iterion.json("schedule", "remove", name)
