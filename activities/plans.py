@@ -43,13 +43,13 @@ class Plans:
             )
         return found
 
-    def save(self, record: Record, environment: Environment) -> Setup:
+    def save(self, record: Record, environment: Environment) -> Plan:
         """Beside the run's receipts, so that a worker with other receipts cannot find it."""
         data = record.model_dump_json(exclude_defaults=True).encode()
         plan = f"{run_folder_name(record.run_id)}/{hashlib.sha256(data).hexdigest()[:24]}"
         if not (path := self._path(plan)).exists() or path.read_bytes() != data:
             write_durably(path, data)
-        return self._remember(plan, record, environment).setup
+        return self._remember(plan, record, environment)
 
     def cached(self, plan: str) -> Plan | None:
         return self._cache.get(plan)

@@ -19,6 +19,7 @@ from iterion_temporal.sandboxing import sandbox_for, secret_paths
 from iterion_temporal.secrets import Secrets, check_sinks, placeholder
 from iterion_temporal.store import run_folder_name
 
+from .context import Plan
 from .furnishing import furnish
 from .plans import Plans, Record
 from .worktrees import open_worktree, working_folder
@@ -96,7 +97,7 @@ async def _set_up(
         launch.program, store.private / "runs" / run_folder_name(run_id), sandboxed
     )
 
-    def save() -> Setup:
+    def save() -> Plan:
         for name in ("PROJECT_MEMORY_DIR", "PROJECT_SCRATCH_DIR"):
             Path(folders[name]).mkdir(parents=True, exist_ok=True)
         values = {name: _rehomed(value, worktree) for name, value in resolved.vars.items()}
@@ -123,7 +124,14 @@ async def _set_up(
         )
         return plans.save(record, environment)
 
-    return await asyncio.to_thread(save)
+    plan = await asyncio.to_thread(save)
+    if not previous and any(
+        bot.mcp_servers for bot in (plan.program, *plan.program.subbots.values())
+    ):
+        from .tools.checking import check_served_tools
+
+        await check_served_tools(plan, environment)
+    return plan.setup
 
 
 def _has_writer(launch: Launch, resolved: Resolved) -> bool:

@@ -104,8 +104,8 @@ def check_speaker(
             f"{who} uses the {target.backend} backend, which is an extra: "
             f"pip install 'iterion-temporal[{_EXTRAS[target.backend][1]}]'"
         )
-    for name in speaker.tools or ():
-        _check_tool(name, speaker, target)
+    for name in served_tools(speaker, target.backend):
+        _check_server(name, speaker, target)
     check_rules(speaker.permissions)
     settings = load_settings(folder or program.folder)
     if (allowed := settings.allowed_models) is not None:
@@ -129,21 +129,32 @@ def check_speaker(
     return target
 
 
-def _check_tool(name: str, speaker: Agent, target: Target) -> None:
+def served_tools(speaker: Agent, backend: str) -> list[str]:
+    """The listed tools that only an MCP server can provide."""
+    return [
+        name
+        for name in speaker.tools or ()
+        if canonical_tool(name) not in _own_tools(speaker)
+        and not (backend != "claw" and is_cli_tool(name))
+    ]
+
+
+def _own_tools(speaker: Agent) -> Collection[str]:
+    return BUILTIN_TOOLS | (MEMORY_TOOLS if speaker.memory else set())
+
+
+def _check_server(name: str, speaker: Agent, target: Target) -> None:
+    """The worker asks the servers themselves, as it prepares the run."""
     if served := split_mcp_name(name):
         if served[0] not in speaker.mcp_servers:
             raise IterionError(
                 f"'{speaker.name}' lists the tool '{name}', but the MCP server '{served[0]}' is "
                 "not active on that node; add it under `mcp: servers:`"
             )
-        return
-    known = BUILTIN_TOOLS | (MEMORY_TOOLS if speaker.memory else set())
-    native = target.backend != "claw" and is_cli_tool(name)
-    # A bare name may be an MCP server's tool; the node's first step finds out.
-    if canonical_tool(name) not in known and not native and not speaker.mcp_servers:
+    elif not speaker.mcp_servers:
         raise IterionError(
             f"'{speaker.name}' lists the tool '{name}', which the {target.backend} backend does "
-            f"not have; {did_you_mean(name, known)}"
+            f"not have; {did_you_mean(name, _own_tools(speaker))}"
         )
 
 

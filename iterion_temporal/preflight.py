@@ -45,9 +45,12 @@ def folders_for(
         "PROJECT_MEMORY_DIR": str(project / "memory"),
         "PROJECT_SCRATCH_DIR": str(project / "scratch"),
         "ATTACHMENTS_DIR": str(store.root / "attachments" / run_folder_name(run_id)),
-        "BUNDLE_DIR": launch.program.folder,
-        "BUNDLE_SKILLS_DIR": str(Path(launch.program.folder, "skills")),
+        **bundle_folders(launch.program),
     }
+
+
+def bundle_folders(program: Program) -> dict[str, str]:
+    return {"BUNDLE_DIR": program.folder, "BUNDLE_SKILLS_DIR": str(Path(program.folder, "skills"))}
 
 
 def preflight(

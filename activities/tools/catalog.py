@@ -48,19 +48,32 @@ async def look_up(bench: Bench, name: str, servers: tuple[str, ...]) -> list[Too
     """Several tools only for `mcp.server.*`."""
     if name in _BUILT_IN:
         return [_BUILT_IN[name]]
-    server, wanted = split_mcp_name(name) or ("", name)
     served: list[tuple[str, Tool]] = []
-    for each in (each for each in servers if server in ("", each)):
+    for server in servers_to_ask(name, servers):
         await asyncio.to_thread(import_module, "mcp")
         from .mcp_client import tools_of
 
-        served += (await tools_of(bench, each)).items()
+        served += (await tools_of(bench.plan, bench.sandbox, server)).items()
+    return pick(name, served)
+
+
+def servers_to_ask(name: str, servers: tuple[str, ...]) -> list[str]:
+    named = split_mcp_name(name)
+    return [server for server in servers if not named or named[0] == server]
+
+
+def pick(name: str, served: list[tuple[str, Tool]]) -> list[Tool]:
+    """`served` holds each tool with its server's own name for it."""
+    server, wanted = split_mcp_name(name) or ("", name)
     found = [tool for own_name, tool in served if wanted in ("*", own_name)]
+    # An agent CLI shows `a.b` as `a_b`, and so people list it that way.
+    found = found or [tool for _, tool in served if tool.name == f"mcp_{server}_{wanted}"]
     if len(found) > 1 and wanted != "*":
         choices = " or ".join(tool.dotted_name for tool in found)
         raise NodeError(f"several MCP servers have a tool '{name}'; write {choices}")
     if not found:
-        known = [tool.dotted_name for _, tool in served] + ([] if server else list(_BUILT_IN))
+        known = [tool.dotted_name for _, tool in served]
+        known += [] if server else [*_BUILT_IN, *(own_name for own_name, _ in served)]
         raise NodeError(f"there is no tool '{name}'; {did_you_mean(name, known)}")
     return found
 

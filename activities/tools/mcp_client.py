@@ -21,7 +21,7 @@ from iterion_temporal.attachments import IMAGE_TYPES
 from iterion_temporal.engine.steps import NETWORK_TRANSIENT
 from iterion_temporal.engine.values import compact
 from iterion_temporal.errors import NodeError
-from iterion_temporal.lang.ir import JsonObject, McpServer
+from iterion_temporal.lang.ir import JsonObject, McpServer, Sandbox
 from iterion_temporal.store import run_folder_name
 
 from ..commands import once_marker
@@ -84,6 +84,11 @@ class _Connection:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.used.wait(), IDLE_SECONDS)
 
+    async def close(self) -> None:
+        self.forget()
+        self.task.cancel()
+        await asyncio.wait([self.task])
+
     def forget(self) -> None:
         for key in [key for key, connection in _connections.items() if connection is self]:
             del _connections[key]
@@ -92,18 +97,24 @@ class _Connection:
 _connections: dict[tuple[Path, str], _Connection] = {}
 
 
-async def tools_of(bench: Bench, server: str) -> dict[str, Tool]:
+async def tools_of(plan: Plan, sandbox: Sandbox | None, server: str) -> dict[str, Tool]:
     """By the server's own names for them."""
-    async with _connected(bench, server) as (_, _, listed):
+    async with _connected(plan, sandbox, server) as (_, _, listed):
         return {each.name: _as_tool(server, each) for each in listed}
+
+
+async def disconnect(plan: Plan) -> None:
+    """End the run's connections, and the servers that were started for them."""
+    own = [each for (folder, _), each in _connections.items() if folder == plan.private]
+    await asyncio.gather(*(each.close() for each in own))
 
 
 @asynccontextmanager
 async def _connected(
-    bench: Bench, name: str
+    plan: Plan, sandbox: Sandbox | None, name: str
 ) -> AsyncIterator[tuple[_Connection, mcp.Client, list[types.Tool]]]:
-    plan = bench.plan
-    server = await asyncio.to_thread(_as_started, bench, expanded_servers(plan, [name])[name])
+    written = expanded_servers(plan, [name])[name]
+    server = await asyncio.to_thread(_as_started, plan, sandbox, written)
     key = (plan.private, name + server.model_dump_json())
     connection = _connections.get(key) or _connections.setdefault(
         key, _Connection(plan, name, server)
@@ -120,15 +131,15 @@ async def _connected(
         yield connection, client, tools
 
 
-def _as_started(bench: Bench, server: McpServer) -> McpServer:
+def _as_started(plan: Plan, sandbox: Sandbox | None, server: McpServer) -> McpServer:
     """With its whole environment, and inside the node's sandbox."""
     if server.transport != "stdio":
         return server
-    plan, argv = bench.plan, [server.command, *server.args]
+    argv = [server.command, *server.args]
     # The SDK fills in these names from the worker's environment unless they are given.
     env = dict.fromkeys(get_default_environment(), "")
     env |= plan.secrets.environment_for("agent", plan.env) | server.env
-    if sandbox := bench.sandbox:
+    if sandbox:
         argv, env = confine(plan, sandbox, argv, plan.work_dir, env, (), ())
     return McpServer(transport="stdio", command=argv[0], args=tuple(argv[1:]), env=env)
 
@@ -175,7 +186,7 @@ async def _call(
     host = urlsplit(expanded_servers(bench.plan, [server])[server].url).hostname or ""
     revealed = bench.revealed_for(host, arguments)
     async with (
-        _connected(bench, server) as (connection, client, _),
+        _connected(bench.plan, bench.sandbox, server) as (connection, client, _),
         nullcontext() if only_reads else once_marker(bench.context),
     ):
         try:
@@ -183,8 +194,7 @@ async def _call(
         except Exception as error:
             code = error.code if isinstance(error, mcp.MCPError) else types.CONNECTION_CLOSED
             if code == types.CONNECTION_CLOSED:  # the next call connects anew
-                connection.forget()
-                connection.task.cancel()
+                await connection.close()
             unknown = code in (types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT) and not only_reads
             doubt = "; the call may or may not have had its effect" * unknown
             raise ToolError(f"the MCP server '{server}' failed: {_cause(error)}{doubt}") from None

@@ -58,7 +58,7 @@ class Bench:
         record = Record(
             run_id=run_id, launch_id=run_id, launch=plan.launch, setup=plan.setup, folders={}
         )
-        setup = Plans(self.store, cluster=False).save(record, environment)
+        setup = Plans(self.store, cluster=False).save(record, environment).setup
         return plain(Call(format=FORMAT, plan=setup.plan, step=context.step))
 
     async def until(self, name):

@@ -6,7 +6,7 @@ from .. import budget
 from ..children import tell_child
 from ..here import Here
 from ..run import StartChild, Waiting
-from ..setup import Launch, MergeOptions
+from ..setup import Launch, MergeOptions, Setup
 from ..state import Child, Report, RunState, Spend
 from ..steps import OUTCOME_UNKNOWN
 
@@ -55,6 +55,27 @@ def run_subbot(here: Here, node: Subbot) -> JsonObject:
     raise NodeError(f"sub-bot run {report.run_id}: {report.failure.message}", report.failure.code)
 
 
+def launch_of_child(parent: Launch, setup: Setup, node: Subbot, inputs: JsonObject) -> Launch:
+    worktree = "auto" if node.isolated else "none"
+    program = parent.program.subbots[node.source]
+    nested = any(isinstance(other, Subbot) for other in program.nodes.values())
+    table = parent.program.subbots if nested else {}
+    # The child shares the environment, so it must know which values to keep out of sight.
+    secrets = {name: Secret(value=secret.value) for name, secret in parent.program.secrets.items()}
+    inherited = {"subbots": table, "worktree": worktree, "secrets": secrets | program.secrets}
+    return Launch(
+        program=program.model_copy(update=inherited),
+        inputs={key: value for key, value in inputs.items() if value is not None},
+        folder=setup.work_dir,
+        permissions=parent.permissions,
+        sandbox=parent.sandbox or ("auto" if setup.sandboxed else ""),
+        merge=MergeOptions(
+            into=node.merge_into, strategy=node.merge_strategy, auto=node.auto_merge
+        ),
+        hand_back=parent.hand_back,
+    )
+
+
 def _start(here: Here, node: Subbot) -> Child:
     run = here.run
     if run.state.depth >= MAX_DEPTH:
@@ -67,24 +88,7 @@ def _start(here: Here, node: Subbot) -> Child:
         run.awaiting_room.append(here.branch.id)
         raise Waiting("work")
     run.child_room -= 1
-    worktree = "auto" if node.isolated else "none"
-    program = run.program.subbots[node.source]
-    nested = any(isinstance(other, Subbot) for other in program.nodes.values())
-    table = run.program.subbots if nested else {}
-    # The child shares the environment, so it must know which values to keep out of sight.
-    secrets = {name: Secret(value=secret.value) for name, secret in run.program.secrets.items()}
-    inherited = {"subbots": table, "worktree": worktree, "secrets": secrets | program.secrets}
-    launch = Launch(
-        program=program.model_copy(update=inherited),
-        inputs={key: value for key, value in inputs.items() if value is not None},
-        folder=run.setup.work_dir,
-        permissions=run.launch.permissions,
-        sandbox=run.launch.sandbox or ("auto" if run.setup.sandboxed else ""),
-        merge=MergeOptions(
-            into=node.merge_into, strategy=node.merge_strategy, auto=node.auto_merge
-        ),
-        hand_back=run.launch.hand_back,
-    )
+    launch = launch_of_child(run.launch, run.setup, node, inputs)
     ceilings = budget.ceilings_for_child(run, Spend())
     run_id = f"{run.id}.{node.name}-{run.mint()[-8:]}"
     run.effects.append(
