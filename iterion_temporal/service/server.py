@@ -30,6 +30,8 @@ _SETTINGS = {
     # A run is deleted only once its last tasks are acknowledged, by default after up to 30 s.
     "history.transferProcessorUpdateAckInterval": "1s",
     "history.visibilityProcessorUpdateAckInterval": "1s",
+    # The development server would read the list of search attributes anew for each page of history.
+    "system.forceSearchAttributesCacheRefreshOnRead": False,
     "frontend.enableServerVersionCheck": False,
 }
 _ENVIRONMENT = {
