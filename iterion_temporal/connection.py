@@ -8,7 +8,7 @@ from __future__ import annotations
 import asyncio
 import os
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -25,12 +25,28 @@ if TYPE_CHECKING:
 _LONGEST_POLL = 90  # seconds; the server goes on listing a dead worker for five minutes
 
 
+class Turns:
+    """Spaces out the polls of all the runs that one connection follows."""
+
+    _APART, _LEEWAY, _LONGEST = 0.04, 0.5, 2.0
+
+    def __init__(self) -> None:
+        self._last = 0.0
+
+    def take(self) -> float:
+        """The seconds to wait before polling."""
+        now = time.monotonic()
+        self._last = min(max(self._last + self._APART, now - self._LEEWAY), now + self._LONGEST)
+        return max(0, self._last - now)
+
+
 @dataclass
 class Connection:
     client: Client  # `revive` may replace it
     store: Store
     task_queue: str
     local: bool
+    turns: Turns = field(default_factory=Turns)
 
     @property
     def namespace(self) -> str:

@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from contextlib import suppress
+from typing import Any, TypeVar
 
 from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.enums.v1 import HistoryEventFilterType
 from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryRequest
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -24,6 +26,7 @@ PASSING = (
 )
 _BUSY_AFTER, _BUSY_PAUSE = 8, 0.15
 _HOPELESS_ATTEMPT = 4
+_CLOSE_EVENT = HistoryEventFilterType.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT
 
 
 class UnknownRun(IterionError):
@@ -55,6 +58,7 @@ class Follower:
         self._token = b""
         self._length = 0  # until this much is read, the execution shows a state of the past
         self._quick_pages = 0
+        self._is_silent = False
 
     @property
     def is_current(self) -> bool:
@@ -75,33 +79,43 @@ class Follower:
         self._length = described.history_length
 
     async def _read(self) -> list[JsonObject]:
-        # Every poll costs the server time that a fast run could use, so that is read in batches.
-        if self._quick_pages > _BUSY_AFTER and self.is_current:
-            await asyncio.sleep(_BUSY_PAUSE)
+        if self.is_current and not self._is_silent:
+            await self._let_events_gather()
         if self.execution.continued_as:
             self._move_to(self.execution.continued_as)
-        execution, client, clock = (
-            self.execution,
-            self._connection.client,
-            asyncio.get_running_loop(),
-        )
+        execution, clock = self.execution, asyncio.get_running_loop()
         asked = clock.time()
-        response = await client.workflow_service.get_workflow_execution_history(
-            GetWorkflowExecutionHistoryRequest(
-                namespace=client.namespace,
-                execution=WorkflowExecution(workflow_id=execution.run_id, run_id=execution.id),
-                next_page_token=self._token,
-                wait_new_event=True,
-                skip_archival=True,
-            ),
-            retry=True,
+        response = await self._connection.client.workflow_service.get_workflow_execution_history(
+            self._request(next_page_token=self._token), retry=True
         )
-        if not response.history.events:
+        self._is_silent = not response.history.events
+        if self._is_silent:
             await self._explain_silence()
         self._token = response.next_page_token
         self._quick_pages = self._quick_pages + 1 if clock.time() - asked < _BUSY_PAUSE else 0
         new = [event for event in response.history.events if event.event_id > execution.length]
         return [said for event in new for said in await execution.read(event)]
+
+    async def _let_events_gather(self) -> None:
+        """Each poll costs the server time that runs could use, so busy ones come in batches."""
+        pause = self._connection.turns.take()
+        if pause <= _BUSY_PAUSE:
+            return await asyncio.sleep(_BUSY_PAUSE if self._quick_pages > _BUSY_AFTER else pause)
+        request = self._request(history_event_filter_type=_CLOSE_EVENT)
+        service = self._connection.client.workflow_service
+        with suppress(TimeoutError, RPCError):  # the read that follows meets the same error
+            async with asyncio.timeout(pause):  # the run's end cuts a long pause short
+                await service.get_workflow_execution_history(request)
+
+    def _request(self, **fields: Any) -> GetWorkflowExecutionHistoryRequest:
+        execution = self.execution
+        return GetWorkflowExecutionHistoryRequest(
+            namespace=self._connection.namespace,
+            execution=WorkflowExecution(workflow_id=execution.run_id, run_id=execution.id),
+            wait_new_event=True,
+            skip_archival=True,
+            **fields,
+        )
 
     async def _explain_silence(self) -> None:
         """It may be that of a full disk, a dead worker, or a task that always fails."""
