@@ -6,16 +6,13 @@ from pathlib import Path
 
 from .connection import Connection
 from .contracts import Changes
-from .engine.children import is_running
 from .engine.setup import Launch
-from .engine.state import RunState
 from .errors import BadInput, IterionError
 from .history import Execution
 from .lang.ir import Budget, JsonObject, Permissions
 from .launches import Environment, load_environment, withhold_secrets
 from .launching import check_budget, nonce, own_environment, program_of
 from .preflight import check_supported
-from .summary import ENDS
 
 
 @dataclass(frozen=True)
@@ -55,14 +52,6 @@ def changes_for(
         file=os.path.abspath(options.file) if options.file else "",
     )
     return changes, own_environment(execution.run_id, withheld)
-
-
-def needs_winding_up(state: RunState, changes: Changes) -> bool:
-    """Whether an execution was closed amid something that a new one cannot just go on with."""
-    branches = state.branches.values()
-    stopping = state.halt and state.halt.status not in (state.status, *ENDS)
-    outdated = changes.program and any(branch.visit.steps for branch in branches)
-    return bool(stopping or outdated or any(map(is_running, branches)))
 
 
 def with_edited_source(launch: Launch, path: Path, *, local: bool) -> tuple[Launch, dict[str, str]]:

@@ -17,6 +17,7 @@ from temporalio.worker import (
 
 from .connection import Connection
 from .contracts import Changes, RunInput
+from .engine.children import is_running
 from .engine.machine import Machine
 from .engine.relaunch import relaunch
 from .engine.run import Refused
@@ -27,7 +28,7 @@ from .following import patiently
 from .history import Execution
 from .lang.ir import JsonObject
 from .launching import nonce
-from .summary import Summary
+from .summary import ENDS, Summary
 from .worker import BotRun
 
 
@@ -79,10 +80,21 @@ def at_rest(machine: Machine) -> RunState:
     )
 
 
+def _needs_winding_up(state: RunState, changes: Changes) -> bool:
+    """Whether an execution was closed amid something that a new one cannot just go on with."""
+    branches = state.branches.values()
+    stopping = state.halt and state.halt.status not in (state.status, *ENDS)
+    outdated = changes.program and any(branch.visit.steps for branch in branches)
+    return bool(stopping or outdated or any(map(is_running, branches)))
+
+
 async def state_to_reopen(
     connection: Connection, closed: Execution, changes: Changes
-) -> tuple[Launch, RunState, Summary]:
-    """Where a closed execution had got to. Steps that were under way keep their keys."""
+) -> tuple[Launch, RunState, Summary, bool]:
+    """Where a closed execution had got to, and whether it must be wound up before it goes on.
+
+    If so, an edited program waits until then. Steps that were under way keep their keys.
+    """
     client = connection.client
     handle = client.get_workflow_handle(closed.run_id, run_id=closed.id)
     history = await patiently(connection, closed.run_id, handle.fetch_history)
@@ -96,10 +108,12 @@ async def state_to_reopen(
         replayed = Machine(closed.run_id, input.launch, state, nonce), input.summary
     machine, summary = replayed
     machine.take()
+    if winding_up := _needs_winding_up(machine.state, changes):
+        changes = changes.model_copy(update={"program": None})
     try:
         relaunch(machine, changes.applied_to(machine.launch))
     except Refused as refusal:
         raise IterionError(str(refusal)) from None
     summary.seq, summary.created_at = closed.summary.seq, summary.created_at or closed.started_at
     summary.gates = [gate for gate in summary.gates if gate["id"] in machine.state.gates]
-    return machine.launch, at_rest(machine), summary
+    return machine.launch, at_rest(machine), summary, winding_up

@@ -24,7 +24,7 @@ from .history import Execution, earlier_executions, read_execution
 from .lang.ir import JsonObject
 from .launches import Environment, launch_file, load_environment, save_environment
 from .launching import bound_input, nonce, own_environment
-from .resuming import ResumeOptions, changes_for, gate_to_answer, needs_winding_up, with_files_found
+from .resuming import ResumeOptions, changes_for, gate_to_answer, with_files_found
 from .run_info import RunInfo, events_of, whole
 from .summary import ENDS, STOPS
 
@@ -324,11 +324,7 @@ class Run:
         from .rewind import state_to_reopen
 
         changes, environment = changes_for(closed, options, self.connection)
-        unchanged = changes.model_copy(update={"program": None})
-        launch, state, summary = await state_to_reopen(self.connection, closed, unchanged)
-        winding_up = needs_winding_up(state, changes)
-        if changes.program and not winding_up:
-            launch, state, summary = await state_to_reopen(self.connection, closed, changes)
+        launch, state, summary, winding_up = await state_to_reopen(self.connection, closed, changes)
         self._awaited_seq = summary.seq + 1
         carried = {"state": state, "summary": summary, "previous": closed.id}
         await self.start_execution(

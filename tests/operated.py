@@ -1,9 +1,6 @@
-"""A bot for the tests of the operator's commands, and ways to reach past the command."""
+"""A bot for the tests of the operator's commands, and a repository to run it in."""
 
-import subprocess
 import uuid
-
-from harness import temporal_program
 
 # It loops once, fans out, asks a person, and fails at `publish` unless the file `online` exists.
 RELEASE = """
@@ -83,15 +80,6 @@ SCRIPT = {
 
 def new_id(name):
     return f"{name}-{uuid.uuid4().hex[:8]}"
-
-
-def temporal(iterion, *arguments):
-    """Temporal's own command line, on the service of `iterion`."""
-    address = iterion.machine.service.record().address
-    command = [temporal_program(), *arguments, "--address", address]
-    done = subprocess.run(command, env=iterion.env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def git(iterion, *arguments, cwd=None):

@@ -8,6 +8,15 @@ from harness import temporal_program
 from temporalio.client import Client
 
 
+def temporal(iterion, *arguments):
+    """Temporal's own command line, on the service of `iterion`."""
+    address = iterion.machine.service.record().address
+    command = [temporal_program(), *map(str, arguments), "--address", address]
+    done = subprocess.run(command, env=iterion.env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
 class Temporal:
     def __init__(self, iterion):
         self.iterion = iterion
@@ -17,14 +26,7 @@ class Temporal:
 
     def __call__(self, verb, run_id, *arguments):
         """`temporal workflow VERB`."""
-        command = [temporal_program(), "workflow", verb, "--workflow-id", run_id, *arguments]
-        return subprocess.run(
-            [*map(str, command), "--address", self.address],
-            env=self.iterion.env,
-            check=True,
-            capture_output=True,
-            text=True,
-        ).stdout
+        return temporal(self.iterion, "workflow", verb, "--workflow-id", run_id, *arguments)
 
     def signal(self, run_id, name, *payloads):
         inputs = [part for payload in payloads for part in ("--input", json.dumps(payload))]

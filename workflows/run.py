@@ -56,10 +56,8 @@ class BotRun:
         state = input.state or RunState()
         self.machine = Machine(info.workflow_id, input.launch, state, lambda: workflow.uuid4().hex)
         self.machine.now = workflow.time()
-        if input.winding_up:
-            self.machine.wind_up()
-        elif input.reopened:
-            self.machine.reopen()
+        if input.reopened:
+            self.machine.reopen(input.winding_up)
         self.journal = Journal(input.summary)
         self._dispatcher = Dispatcher(self.journal)
         self._children = Children(self.machine, self._changed)

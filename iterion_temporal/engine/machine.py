@@ -177,8 +177,10 @@ class Machine(Run):
                 self._record(gate, {"acknowledge_recovery": "resume"})
         self._go_on(anew=launch is not None)
 
-    def reopen(self) -> None:
-        """Go on in a new execution, from wherever the last one was closed."""
+    def reopen(self, winding_up: bool) -> None:
+        """In a new execution, go on from where the last was closed, or stop what it had begun."""
+        if winding_up:
+            return self._stop_everything("its execution was closed")
         if self.state.status in STOPPED:
             return self.resume(self.state.halt.step if self.state.halt else None)
         self.state.status, self.state.prepared = "running", False
@@ -187,10 +189,6 @@ class Machine(Run):
         for branch in self.state.branches.values():
             if branch.visit.child:
                 branch.visit.progress["resume"] = True
-
-    def wind_up(self) -> None:
-        """In a new execution, stop what the last one had under way when it was closed."""
-        self._stop_everything("its execution was closed")
 
     def cancel(self, reason: str) -> None:
         halt = self.state.halt

@@ -80,10 +80,8 @@ class Understudy:
             shadow.launch, shadow.now = self._with_edit(lead.launch), lead.now
             shadow.load(shadow.launch)
             shadow.state.seconds, shadow.state.running_since = state.seconds, state.running_since
-            if input.get("winding_up"):
-                shadow.wind_up()
-            elif input.get("reopened"):
-                shadow.reopen()
+            if input.get("reopened"):
+                shadow.reopen(bool(input.get("winding_up")))
             shadow.wake_all()
         elif lead.launch.forked_from:
             self._shadow = Machine(lead.id, lead.launch, state.model_copy(deep=True), self._mint)

@@ -1,6 +1,7 @@
 """MCP tools, served by real servers."""
 
 import asyncio
+import json
 import socket
 import subprocess
 import sys
@@ -86,3 +87,13 @@ async def test_a_server_that_cannot_start_is_reported_before_any_call(talk, mode
     with pytest.raises(NodeError, match=rf"(?s)MCP server 'counter'.*{said}"):
         await talk(**using(broken)).run()
     assert not models.requests
+
+
+def test_a_server_from_the_project_s_file_serves_a_run(iterion, models, server):
+    entry = {"type": server.transport, **server.model_dump(exclude_defaults=True)}
+    iterion.write(".mcp.json", json.dumps({"mcpServers": {"counter": entry}}))
+    agent = 'agent a:\n  model: "anthropic/claude-sonnet-4-6"\n  tools: [whoami]\n'
+    iterion.write("main.bot", f"{agent}workflow main:\n  entry: a\n  a -> done\n")
+    models.load({"": [{"tool_calls": [{"name": "mcp_counter_whoami"}]}, {"text": "done"}]})
+    iterion.json("run", "main.bot", env={"NAME": "Ada"})
+    assert models.requests[-1].tool_results == ["Ada"]

@@ -239,3 +239,19 @@ def test_a_full_store_is_named_and_the_run_goes_on_once_there_is_room(private_bo
     finally:
         bot.iterion("down")
         subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def _one_command(command):
+    return f"tool say:\n  command: `{command}`\n\nworkflow main:\n  entry: say\n  say -> done\n"
+
+
+def test_output_that_is_not_text_still_gives_a_result(bot):
+    said = bot.run(_one_command(r"printf 'caf\351 a\0b'"))["outputs"]["say"]["result"]
+    assert said == "caf\ufffd a\0b"
+
+
+def test_a_command_that_never_stops_printing_is_ended_resumably(bot):
+    run = bot.run(_one_command("test -e enough || yes"))
+    assert run["status"] == "failed_resumable" and "printed 256 MiB" in run["error"]
+    bot.iterion.write("enough", "")
+    assert bot.resume()["status"] == "finished"

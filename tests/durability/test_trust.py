@@ -17,10 +17,13 @@ BOT = """
       forge: "${FORGE}"
       written: "marker-in-the-source-4"
       passed: "{{vars.given}}"
+      cert:
+        value: "marker-in-a-file-6"
+        as: file
     prompt tell:
       @tell@ {{secrets.forge}} {{vars.copied}} {{vars.given}} {{outputs.leak.result}}
     tool leak:
-      command: `echo {{secrets.forge}} {{secrets.written}} {{secrets.passed}} {{vars.copied}} | tee log; env`
+      command: `echo {{secrets.forge}} {{secrets.written}} {{secrets.passed}} {{vars.copied}} | tee log; env; tee cert < {{secrets.cert}}`
     agent tell:
       model: "anthropic/claude-sonnet-4-6"
       user: tell
@@ -49,6 +52,7 @@ def test_no_secret_is_recorded_or_sent_even_when_commands_print_them(private_bot
         "marker-declared-2 marker-in-the-source-4 marker-in-a-var-5 marker-by-its-name-3",
         "marker-in-a-var-5 marker-by-its-name-3",
     ]
+    assert bot.lines("cert") == ["marker-in-a-file-6"]
     assert "marker-" not in json.dumps([result, bot.events(), models.requests[0].body])
     bot.iterion.json("down")
     # The store holds the history's database, the blobs, the receipts and the logs.

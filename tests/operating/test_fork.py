@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 from harness import until
-from operated import HOSTILE, RELEASE, git, make_repository, new_id, temporal
+from operated import HOSTILE, RELEASE, git, make_repository, new_id
 from small_bots import logged
+from temporal_side import temporal
 
 CODING = """
     tool one:

@@ -1,7 +1,8 @@
 import pytest
 from harness import kill, until
-from operated import HOSTILE, new_id, temporal
+from operated import HOSTILE, new_id
 from small_bots import HELD, logged
+from temporal_side import temporal
 
 ASKING = """
     prompt ask:

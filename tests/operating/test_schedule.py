@@ -2,8 +2,9 @@ import sys
 
 import pytest
 from harness import until
-from operated import new_id, temporal
+from operated import new_id
 from small_bots import logged
+from temporal_side import temporal
 
 NIGHTLY = """
     vars:
