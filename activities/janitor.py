@@ -13,6 +13,7 @@ from iterion_temporal.contracts import CHECK
 from iterion_temporal.errors import NodeError
 from iterion_temporal.store import Store
 
+from . import servers
 from .commands.process import processes_in
 from .effects import Effects
 from .receipts import Records
@@ -24,7 +25,7 @@ async def patrol(client: Client, store: Store, effects: Effects) -> None:
     """Asks the server only about steps that have lasted a while, and sleeps when there are none."""
     left_behind = await asyncio.to_thread(_left_behind, store)
     while True:
-        if not left_behind and not effects.running:
+        if not left_behind and not effects.running and not servers.connections:
             effects.added.clear()
             await effects.added.wait()
         await asyncio.sleep(PATROL_SECONDS)
@@ -40,6 +41,7 @@ async def patrol(client: Client, store: Store, effects: Effects) -> None:
                 await asyncio.gather(*(effects.stop(steps[key]) for key in keys))
                 for key in keys:
                     effects.running.pop(key, None)
+        await servers.release_ended(client)
         left_behind = await asyncio.to_thread(_still_running, left_behind)
 
 

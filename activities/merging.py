@@ -25,10 +25,10 @@ def put_on_branch(git: Git, head: str, wanted: str, ours: str) -> str:
     raise GitError(f"cannot make the branch {wanted}: {refusal.strip()}")
 
 
-def check_ready(git: Git, target: str) -> None:
+def check_ready(git: Git, target: str, clean: bool) -> None:
     if (current := git.branch() or "HEAD") != target:
         raise GitError(f"{git.folder} has {current} checked out, not {target}")
-    if changes := git.changes():
+    if clean and (changes := git.changes()):
         raise GitError(f"{git.folder} has uncommitted changes ({some(list(changes))})")
 
 

@@ -9,7 +9,7 @@ from iterion_temporal.engine.steps import NO_ENVIRONMENT, OUTCOME_UNKNOWN
 from iterion_temporal.engine.values import restore
 from iterion_temporal.errors import NodeError
 from iterion_temporal.files import write_durably
-from iterion_temporal.lang.ir import Frozen
+from iterion_temporal.lang.ir import Frozen, Program
 from iterion_temporal.launches import Environment, load_environment
 from iterion_temporal.store import Store, run_folder_name
 
@@ -31,11 +31,12 @@ class Plans:
         self.store, self.cluster = store, cluster
         self._cache: dict[str, Plan] = {}
 
-    def environment(self, run_id: str, launch_id: str) -> Environment:
+    def environment(self, run_id: str, launch_id: str, program: Program) -> Environment:
         if self.cluster:
             return Environment(run_id=run_id, variables=dict(os.environ))
         found = load_environment(self.store, launch_id)
-        if not found or not run_id.startswith(found.run_id):  # sub-bots and firings extend the id
+        # Sub-bots and firings extend the id.
+        if not found or not run_id.startswith(found.run_id) or not found.vouches_for(program):
             raise NodeError(
                 "this machine has no environment for the run; if you started it, "
                 f"`iterion resume --run-id {run_id}` gives it yours",
@@ -69,7 +70,8 @@ class Plans:
                 "so this step may already have run; workers on one queue must share their store",
                 OUTCOME_UNKNOWN,
             ) from None
-        return self._remember(plan, record, self.environment(record.run_id, record.launch_id))
+        environment = self.environment(record.run_id, record.launch_id, record.launch.program)
+        return self._remember(plan, record, environment)
 
     def _remember(self, plan: str, record: Record, environment: Environment) -> Plan:
         secrets = environment.secrets_of(record.launch)

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from temporalio import activity
 
+from iterion_temporal.attachments import attach
 from iterion_temporal.connection import run_url
 from iterion_temporal.contracts import Preparation, Prepared, plain
-from iterion_temporal.engine.setup import Launch, Setup, Worktree
+from iterion_temporal.engine.setup import Setup, Worktree
 from iterion_temporal.engine.steps import NO_ENVIRONMENT, Failure, Note
 from iterion_temporal.engine.values import INLINE_BYTES, restore, shrink
 from iterion_temporal.errors import IterionError, NodeError
@@ -21,8 +22,10 @@ from iterion_temporal.store import run_folder_name
 
 from .context import Plan
 from .furnishing import furnish
+from .overlap import refuse_overlap
 from .plans import Plans, Record
-from .worktrees import open_worktree, working_folder
+from .servers import make_way_for
+from .worktrees import close_if_unused, open_worktree, working_folder
 
 _CLUSTER_HEARTBEAT_TIMEOUT = 30
 
@@ -31,8 +34,11 @@ async def prepare(plans: Plans, request: Preparation) -> Prepared:
     notes: list[Note] = []
     secrets = Secrets({})
     try:
-        environment = plans.environment(request.run_id, request.launch_id)
+        environment = plans.environment(request.run_id, request.launch_id, request.launch.program)
+        environment.check_withheld(request.launch.program)
         secrets = environment.secrets_of(request.launch)
+        if request.launch.scheduled:
+            await refuse_overlap(request.run_id)
         setup = await _set_up(plans, request, environment, secrets, notes)
     except Exception as error:
         # A launch that can never work fails for good; a full disk or a held lock may pass.
@@ -75,7 +81,7 @@ async def _set_up(
     launch, worktree = request.launch, None
     check_sinks(launch.program)
     folders, resolved = await asyncio.to_thread(resolve, folder, folder)
-    wanted = launch.program.worktree or ("auto" if _has_writer(launch, resolved) else "none")
+    wanted = launch.program.worktree or ("auto" if resolved.wants_worktree else "none")
     if previous.worktree if previous else wanted == "auto":
         worktree = await open_worktree(
             store, run_id, launch, folder, env, previous.worktree if previous else None
@@ -91,7 +97,11 @@ async def _set_up(
             )
         notes += [Note(type="warning", data={"message": message}) for message in warnings]
     work_dir = Path(folders["PROJECT_DIR"])
+    if request.is_subbot and not previous:  # no command has launched it, and read its bundle's
+        bundled = await asyncio.to_thread(attach, launch.program, {}, store.blobs)
+        launch = launch.model_copy(update={"attachments": bundled})
     attachments = await furnish(store, run_id, launch, work_dir, folders, notes)
+    attachments = {**(previous.attachments if previous else {}), **attachments}
     sandboxed = sandbox_for(launch, None, env) is not None
     files = secret_paths(
         launch.program, store.private / "runs" / run_folder_name(run_id), sandboxed
@@ -125,21 +135,26 @@ async def _set_up(
         return plans.save(record, environment)
 
     plan = await asyncio.to_thread(save)
-    if not previous and any(
-        bot.mcp_servers for bot in (plan.program, *plan.program.subbots.values())
-    ):
-        from .tools.checking import check_served_tools
-
-        await check_served_tools(plan, environment)
+    if not previous:
+        await _get_servers_ready(plan, environment, request.is_subbot)
     return plan.setup
 
 
-def _has_writer(launch: Launch, resolved: Resolved) -> bool:
-    """A review gate merges a worktree, and so asks for one."""
-    nodes = launch.program.nodes.values()
-    return bool(resolved.writers) or any(
-        n.kind == "human" and n.interaction == "review" for n in nodes
-    )
+async def _get_servers_ready(plan: Plan, environment: Environment, is_subbot: bool) -> None:
+    bots = (plan.program, *plan.program.subbots.values())
+    if not (servers := [server for bot in bots for server in bot.mcp_servers.values()]):
+        return
+    await make_way_for(activity.client(), servers)
+    if is_subbot:
+        return  # its tools were checked with its parent's
+    from .tools.checking import check_served_tools
+
+    try:
+        await check_served_tools(plan, environment)
+    except IterionError:
+        if plan.setup.worktree:
+            await asyncio.to_thread(close_if_unused, plan.setup.worktree, plan.env)
+        raise
 
 
 def _rehomed(value: object, worktree: Worktree | None) -> object:

@@ -33,6 +33,7 @@ _CACHES = {"__pycache__", "node_modules", ".venv", ".DS_Store", ".coverage"}
 
 class Ledger(BaseModel):
     worktree: Worktree
+    home: str = ""  # the user's repository, if this lies in a parent run's worktree, which may go
     ready: bool = False
     branch: str = ""
     landings: list[tuple[str, str]] = []  # a head of the worktree, and the commit that merges it
@@ -64,6 +65,14 @@ async def open_worktree(
         return previous
     path = store.worktrees / run_folder_name(run_id)
     return await asyncio.to_thread(_create, Git(folder, env), path, launch.start_commit)
+
+
+def close_if_unused(worktree: Worktree, env: Mapping[str, str]) -> None:
+    """Blocks."""
+    with suppress(GitError, OSError), Git(Path(worktree.repository), env).alone() as git:
+        head, ledger = git.at(worktree.path)("rev-parse", "HEAD"), Ledger.read(worktree.path)
+        if ledger and head == worktree.base_commit:
+            _close(git, ledger, head, {})
 
 
 def working_folder(worktree: Worktree, folder: Path) -> Path:
@@ -99,7 +108,9 @@ def _create(git: Git, path: Path, start: str) -> Worktree | None:
             base_commit=git.find("merge-base", base, head) or head,
             base_branch=git.branch(),
         )
-        ledger = Ledger(worktree=worktree)
+        outer = Ledger.read(git.folder) if git.folder.parent == path.parent else None
+        home = (outer.home or outer.worktree.repository) if outer else ""
+        ledger = Ledger(worktree=worktree, home=home)
         ledger.save()
         _check_out(git, path, head)
         if start:
@@ -255,7 +266,8 @@ def _bring_home(
     landed = {old: commit for old, commit in ledger.landings if git.contains(tip, commit)}
     try:
         if not (commit := landed.get(head)):
-            merging.check_ready(git, target)
+            # A parent run may well have unfinished work, and git refuses to overwrite any of it.
+            merging.check_ready(git, target, clean=target != "HEAD")
             squashed = next((old for old in reversed(landed) if git.contains(head, old)), "")
             commit = merging.merged_commit(git, head, strategy, message, squashed)
             ledger.landings.append((head, commit))

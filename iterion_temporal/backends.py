@@ -88,6 +88,11 @@ def resolve_target(speaker: Agent, program: Program, env: Env, vars: JsonObject)
     return Target(backend, provider, model, written, effort if effort in EFFORTS else "", hints)
 
 
+def needs_vars(speaker: Agent, program: Program) -> bool:
+    """Those of a sub-bot are not known before it starts."""
+    return "{{" in speaker.model + speaker.backend + speaker.provider + program.default_backend
+
+
 def check_speaker(
     speaker: Agent,
     program: Program,

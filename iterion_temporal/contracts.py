@@ -6,10 +6,11 @@ carry it. Fields equal to their default are left out.
 
 import hashlib
 import json
+import re
 
 from pydantic import BaseModel
 
-from .engine.setup import Launch, Setup, overlay
+from .engine.setup import Launch, Setup, overlay, with_rules
 from .engine.state import Ceiling, RunState
 from .engine.steps import Failure, Note, Step
 from .lang.ir import Budget, Frozen, Json, JsonObject, Permissions, Program
@@ -43,6 +44,7 @@ CREATED_AT = "created_at"  # in the memo of every execution but the first
 # Opens the message with which a worker fails its task, and leaves the run to another worker.
 CANNOT_RUN = "this worker cannot run the program"
 OTHER_EXECUTION = "it was addressed to another execution of this run"
+_FIRING = re.compile(r"([\w.@+=-]+)-\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 
 
 class RunInput(Frozen):
@@ -58,6 +60,7 @@ class RunInput(Frozen):
     winding_up: bool = False  # but first what it left under way is cancelled
     # Believed only from a parent or from continue-as-new, for which the server vouches.
     launch_id: str = ""
+    parent: str = ""  # of a sub-bot that was reopened, which Temporal no longer knows as a child
     heard: int = 0  # a sub-bot: the number of its parent's last order
 
 
@@ -68,16 +71,16 @@ class Changes(Frozen):
     budget: Budget = Budget()
     permissions: Permissions = Permissions()
     program: Program | None = None
+    source_hash: str = ""
     file: str = ""
 
     def applied_to(self, launch: Launch) -> Launch:
-        old, new = launch.permissions, self.permissions
-        rules = {kind: getattr(old, kind) + getattr(new, kind) for kind in ("allow", "ask", "deny")}
         return launch.model_copy(
             update={
                 "budget": overlay(launch.budget, self.budget),
-                "permissions": Permissions(mode=new.mode or old.mode, **rules),
+                "permissions": with_rules(launch.permissions, self.permissions),
                 "program": self.program or launch.program,
+                "source_hash": self.source_hash or launch.source_hash,
                 "file": self.file or launch.file,
             }
         )
@@ -92,6 +95,12 @@ class Order(Frozen):
     gate: str = ""
     answers: JsonObject | None = None
     ceilings: list[Ceiling] = []
+    permissions: Permissions = Permissions()
+    program: Program | None = None  # the child's, if `resume --force` has edited it
+
+    def applied_to(self, launch: Launch) -> Launch:
+        changes = Changes(nonce="", permissions=self.permissions, program=self.program)
+        return changes.applied_to(launch)
 
 
 class Preparation(Frozen):
@@ -99,6 +108,7 @@ class Preparation(Frozen):
     launch_id: str
     launch: Launch
     previous: Setup | None = None
+    is_subbot: bool = False
 
 
 class Prepared(Frozen):
@@ -117,6 +127,11 @@ class Call(Frozen):
 class Stop(Frozen):
     plan: str
     keys: tuple[str, ...]
+
+
+def schedule_of(run_id: str) -> str:
+    """The schedule whose firing has this id, or ""."""
+    return found[1] if (found := _FIRING.fullmatch(run_id)) else ""
 
 
 def plain(model: BaseModel) -> JsonObject:

@@ -46,6 +46,7 @@ class Execution:
     history: list[HistoryEvent] = field(default_factory=list, repr=False)
     length: int = 0  # history events read
     started_at: float = 0
+    parent: str = ""  # the run whose sub-bot this is
     claimed: bool = False  # by a worker
     closed: bool = False
     continued_as: str = ""
@@ -104,11 +105,13 @@ class Execution:
         return self.events[known:]
 
     async def _start(self, event: HistoryEvent) -> None:
-        payloads = event.workflow_execution_started_event_attributes.input.payloads
+        started = event.workflow_execution_started_event_attributes
+        payloads = started.input.payloads
         input = await self._decode(payloads[0]) if payloads else None
         if not isinstance(input, dict) or "launch" not in input:
             raise IterionError(f"the workflow '{self.run_id}' is not the run of a bot")
         self.input, self.summary = input, Summary.model_validate(input.get("summary", {}))
+        self.parent = started.parent_workflow_execution.workflow_id or input.get("parent", "")
         self.started_at = event.event_time.ToNanoseconds() / 1e9
 
     def _note_problem(self, event: HistoryEvent) -> None:

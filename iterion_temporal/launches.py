@@ -4,8 +4,11 @@ import json
 import re
 from pathlib import Path
 
+from .contracts import launch_id_of, plain
+from .engine.lineage import inherited
 from .engine.setup import Launch
-from .errors import IterionError
+from .engine.steps import NO_ENVIRONMENT
+from .errors import IterionError, NodeError
 from .files import write_durably
 from .lang.ir import Frozen, JsonObject, Program
 from .lang.variables import expand
@@ -21,6 +24,25 @@ class Environment(Frozen):
     variables: dict[str, str]
     # Secret values that were in the source or in a --var. The program names them by these keys.
     withheld: dict[str, str] = {}
+    # Of the programs that the command saw. Signals can change a run's program and its launch id
+    # apart from each other, so the id alone does not vouch for the program.
+    digests: list[str] = []
+
+    def vouching_for(self, *programs: Program) -> "Environment":
+        return self.model_copy(update={"digests": sorted(set().union(*map(_digests, programs)))})
+
+    def vouches_for(self, program: Program) -> bool:
+        return _digests(program).issubset(self.digests)
+
+    def check_withheld(self, program: Program) -> None:
+        for name, key in lost_secrets(program, self.withheld).items():
+            remedy = (
+                "give its var again to `iterion fork --new-inputs`"
+                if key.startswith(_GIVEN)
+                else "resume with the bot's source at hand, as `--file`"
+            )
+            lost = f"the value of the secret '{name}' is not on this machine any more"
+            raise NodeError(f"{lost}; {remedy}", NO_ENVIRONMENT)
 
     def secrets_of(self, launch: Launch) -> Secrets:
         held, mapped = {}, {}
@@ -39,6 +61,26 @@ class Environment(Frozen):
             if isinstance(text, str)
         }
         return Secrets.of(launch.program, self.variables, held) if mapped else secrets
+
+
+def lost_secrets(program: Program, withheld: dict[str, str]) -> dict[str, str]:
+    """Their names, each with the key that `withheld` lacks."""
+    return {
+        name: secret.value
+        for bot in (program, *program.subbots.values())
+        for name, secret in bot.secrets.items()
+        if secret.value.startswith((_WRITTEN, _GIVEN)) and secret.value not in withheld
+    }
+
+
+def _digests(program: Program) -> set[str]:
+    """One for each part from which the program of a sub-bot may be put together."""
+    found = set()
+    for bot in (program, *program.subbots.values()):
+        own = bot.model_copy(update={"subbots": {}, "worktree": "", "secrets": {}})
+        secrets = [*bot.secrets.values(), *map(inherited, bot.secrets.values())]
+        found |= {launch_id_of(plain(part)) for part in (own, *secrets)}
+    return found
 
 
 def withhold_secrets(

@@ -136,7 +136,8 @@ def nonce() -> str:
 
 def bound_input(store: Store | None, environment: Environment, **fields: object) -> JsonObject:
     """The workflow's input. On this machine's `store`, the environment is saved for it alone."""
-    input = plain(RunInput.model_validate({"format": FORMAT, "nonce": nonce(), **fields}))
+    whole = RunInput.model_validate({"format": FORMAT, "nonce": nonce(), **fields})
+    input = plain(whole)
     if store:
-        save_environment(store, launch_id_of(input), environment)
+        save_environment(store, launch_id_of(input), environment.vouching_for(whole.launch.program))
     return input

@@ -4,18 +4,18 @@ The command that launches a run does this so that a refused run never exists. Th
 again, since on a cluster, or for a sub-bot or a schedule, only it knows the environment.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
 
-from .backends import check_speaker, resolve_setting, resolve_target
+from .backends import check_speaker, needs_vars, resolve_setting, resolve_target
 from .engine.setup import Launch
 from .engine.speakers import speaker_for, speakers_of
 from .errors import BadInput, IterionError
 from .lang.durations import parse_duration
-from .lang.ir import Agent, JsonObject, Preset, Program, Tool, Tournament
+from .lang.ir import Agent, JsonObject, Preset, Program, Subbot, Tool, Tournament
 from .lang.tools import agent_writes
 from .lang.variables import check_constraints, resolve_variables
 from .permission_rules import check_rules
@@ -31,6 +31,7 @@ class Resolved:
     timeouts: dict[str, float]
     writers: tuple[str, ...]
     on_agent_cli: tuple[str, ...]
+    wants_worktree: bool  # unless the workflow says otherwise
 
 
 def folders_for(
@@ -64,25 +65,32 @@ def preflight(
         check_constraints(program, vars)
     check_rules(launch.permissions)
     check_sandbox(launch, env)
-    capped = bool(launch.limits.max_cost_usd)
+    capped, folder = bool(launch.limits.max_cost_usd), launch.folder or Path.cwd()
 
-    def writers_of(bot: Program, values: JsonObject) -> tuple[str, ...]:
-        writers = []
+    def writers_of(bot: Program, values: JsonObject | None) -> Iterator[str]:
+        """`values` are None for a sub-bot."""
         for node in bot.nodes.values():
-            targets = [
-                check_speaker(speaker, bot, env, values, capped, launch.folder or Path.cwd())
+            backends = [
+                check_speaker(speaker, bot, env, values or {}, capped, folder).backend
+                if values is not None or not needs_vars(speaker, bot)
+                else "${…}"
                 for speaker in speakers_of(node)
                 if not (launch.hand_back and isinstance(node, Tournament))
             ]
-            if isinstance(node, Agent):
-                resolved = node.model_copy(update={"backend": targets[0].backend})
-                writers += [node.name] * agent_writes(resolved, bot)
-        return tuple(writers)
+            if isinstance(node, Agent) and agent_writes(
+                node.model_copy(update={"backend": backends[0]}), bot
+            ):
+                yield node.name
 
-    writers = writers_of(program, vars)
-    for bot in program.subbots.values() if first else ():
-        if not any("{{" in s.model + s.backend for n in bot.nodes.values() for s in speakers_of(n)):
-            writers_of(bot, {})
+    writers = tuple(writers_of(program, vars))
+    wants_worktree = bool(writers) or _has_review_gate(program)
+    if first:
+        _check_subbot_inputs(program)
+        writing = {source for source, bot in program.subbots.items() if [*writers_of(bot, None)]}
+        wants_worktree |= any(
+            source in writing or bot.worktree == "auto" or _has_review_gate(bot)
+            for source, bot in _in_same_folder(program).items()
+        )
 
     def seconds(text: str, what: str) -> float:
         return duration(resolve_setting(text, env, vars), what)
@@ -100,7 +108,41 @@ def preflight(
         and resolve_target(speaker_for(node), program, env, vars).backend != "claw"
     )
     max_duration = seconds(launch.limits.max_duration, "max_duration")
-    return Resolved(vars, inputs, max_duration, timeouts, writers, on_agent_cli)
+    return Resolved(vars, inputs, max_duration, timeouts, writers, on_agent_cli, wants_worktree)
+
+
+def _has_review_gate(program: Program) -> bool:
+    """It merges a worktree, and so asks for one."""
+    return any(n.kind == "human" and n.interaction == "review" for n in program.nodes.values())
+
+
+def _in_same_folder(program: Program) -> dict[str, Program]:
+    """The sub-bots that work in the run's own folder, at any depth."""
+    found: dict[str, Program] = {}
+    for bot in (bots := [program]):
+        for node in bot.nodes.values():
+            if isinstance(node, Subbot) and not node.isolated and node.source not in found:
+                bots.append(found.setdefault(node.source, program.subbots[node.source]))
+    return found
+
+
+def _check_subbot_inputs(program: Program) -> None:
+    """Those that are written out, and so are known before the run starts."""
+    bots = (program, *program.subbots.values())
+    for node in (node for bot in bots for node in bot.nodes.values() if isinstance(node, Subbot)):
+        child = program.subbots[node.source]
+        for name, attachment in child.attachments.items():
+            if attachment.required and not attachment.bundled:
+                raise IterionError(
+                    f"the sub-bot of '{node.name}' requires the attachment '{name}', which only "
+                    "its bundle could give it; make it a var, and pass the path in `with`"
+                )
+        literals = {name: text for name, text in node.mapping if not {"{", "$"} & set(text)}
+        known = {name: var for name, var in child.vars.items() if name in literals}
+        try:
+            check_inputs(Launch(program=child.model_copy(update={"vars": known}), inputs=literals))
+        except IterionError as error:
+            raise IterionError(f"the sub-bot of '{node.name}': {error}") from None
 
 
 def check_supported(program: Program) -> None:

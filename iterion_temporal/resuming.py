@@ -10,7 +10,7 @@ from .engine.setup import Launch
 from .errors import BadInput, IterionError
 from .history import Execution
 from .lang.ir import Budget, JsonObject, Permissions
-from .launches import Environment, load_environment, withhold_secrets
+from .launches import Environment, load_environment, lost_secrets, withhold_secrets
 from .launching import check_budget, nonce, own_environment, program_of
 from .preflight import check_supported
 
@@ -32,26 +32,39 @@ def changes_for(
     check_budget(options.budget)
     launch = Launch.model_validate(execution.launch)
     earlier = load_environment(connection.store, execution.launch_id) if connection.local else None
-    withheld, program = dict(earlier.withheld if earlier else {}), None
-    path = options.file or Path(launch.file)
-    if options.file or (launch.file and path.exists() and not options.as_launched):
-        from .lang.compiler import compile_path
-
-        if options.force:
-            edited, more = with_edited_source(launch, path, local=connection.local)
-            program, withheld = edited.program, withheld | more
-        elif compile_path(path).source_hash != launch.source_hash:
+    withheld, edited = dict(earlier.withheld if earlier else {}), None
+    if path := _source_of(launch, options):
+        if not options.force and is_edited(launch, options):
             raise IterionError(
-                f"{path} has changed since the run started; --force goes on with the new text"
+                f"{path} has changed since the run started, or a file that it uses has; "
+                "--force goes on with the new text"
             )
+        if options.force or lost_secrets(launch.program, withheld):  # some may be written in it
+            read, more = with_edited_source(launch, path, local=connection.local)
+            edited, withheld = read if options.force else None, withheld | more
     changes = Changes(
         nonce=nonce(),
         budget=options.budget,
         permissions=options.permissions,
-        program=program,
+        program=edited.program if edited else None,
+        source_hash=edited.source_hash if edited else "",
         file=os.path.abspath(options.file) if options.file else "",
     )
-    return changes, own_environment(execution.run_id, withheld)
+    environment = own_environment(execution.run_id, withheld)
+    return changes, environment.vouching_for(launch.program, (edited or launch).program)
+
+
+def _source_of(launch: Launch, options: ResumeOptions) -> Path | None:
+    is_there = launch.file and os.path.exists(launch.file) and not options.as_launched
+    return options.file or (Path(launch.file) if is_there else None)
+
+
+def is_edited(launch: Launch, options: ResumeOptions) -> bool:
+    if not (path := _source_of(launch, options)):
+        return False
+    from .lang.compiler import compile_path
+
+    return compile_path(path).source_hash != launch.source_hash
 
 
 def with_edited_source(launch: Launch, path: Path, *, local: bool) -> tuple[Launch, dict[str, str]]:

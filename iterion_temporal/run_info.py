@@ -25,6 +25,7 @@ class RunInfo:
     refusal: str  # why the last signal changed nothing
     problem: str  # why no worker can move the run
     merge: JsonObject
+    subbot_merges: list[JsonObject]
     inputs: JsonObject
     preset: str
     name: str  # of the recipe or the bundle
@@ -56,6 +57,7 @@ class RunInfo:
             refusal=summary.refusal,
             problem=execution.problem,
             merge=summary.merge,
+            subbot_merges=list(summary.subbot_merges),
             inputs=whole(launch.get("inputs", {}), connection),
             preset=launch.get("preset", ""),
             name=launch.get("label", ""),

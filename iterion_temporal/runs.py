@@ -24,7 +24,7 @@ from .history import Execution, earlier_executions, read_execution
 from .lang.ir import JsonObject
 from .launches import Environment, launch_file, load_environment, save_environment
 from .launching import bound_input, nonce, own_environment
-from .resuming import ResumeOptions, changes_for, gate_to_answer, with_files_found
+from .resuming import ResumeOptions, changes_for, gate_to_answer, is_edited, with_files_found
 from .run_info import RunInfo, events_of, whole
 from .summary import ENDS, STOPS
 
@@ -177,6 +177,8 @@ class Run:
                 if first.input == input:  # an earlier try got through
                     return first.id
                 launch_file(connection.store, launch_id_of(input)).unlink(missing_ok=True)
+                if reopened:
+                    raise _Refused(f"another command has just resumed run {self.id}") from None
                 raise _Refused(f"there is already a run '{self.id}'") from None
             return handle.result_run_id or ""
 
@@ -218,8 +220,11 @@ class Run:
         *,
         answers: JsonObject | None = None,
         gate: str = "",
-    ) -> None:
-        """Make a stopped run go on, in this process's environment. One that is going is let be."""
+    ) -> bool:
+        """Make a stopped run go on, in this process's environment. One that is going is let be.
+
+        Returns whether a gate took the answers. Only one that was open before can.
+        """
         options = options or ResumeOptions()
         execution = await self.execution()
         status, self._next_seq = execution.status, execution.summary.seq
@@ -228,22 +233,23 @@ class Run:
         if status not in STOPS and not answers:
             if options != ResumeOptions(options.file, options.force):
                 raise IterionError(f"run {self.id} is going; cancel it first to change its limits")
-            return
+            if options.force and is_edited(Launch.model_validate(execution.launch), options):
+                raise IterionError(f"run {self.id} is going; cancel it first to change its source")
+            return False
         try:
-            if execution.closed:
-                await self._reopen(execution, options, answers, gate)
-            else:
-                await self._move_on(execution, options, answers, gate)
+            go_on = self._reopen if execution.closed else self._move_on
+            return await go_on(execution, options, answers, gate)
         except _Refused:
             # Another command, or a signal, may have done the same a moment earlier.
             now = await self.execution()
             unmoved = (now.id, now.status) == (execution.id, status)
             if answers or options != ResumeOptions(options.file) or unmoved:
                 raise
+            return False
 
     async def _move_on(
         self, execution: Execution, options: ResumeOptions, answers: JsonObject | None, gate: str
-    ) -> None:
+    ) -> bool:
         status, gates = execution.status, execution.summary.gates
         changes, environment = changes_for(execution, options, self.connection)
         name, request = "resume", {"step": execution.summary.failure.get("step")}
@@ -265,6 +271,7 @@ class Run:
         if refusal := await self._request(name, request, execution):
             launch_file(self.connection.store, launch_id).unlink(missing_ok=True)
             raise _Refused(refusal)
+        return name == "answer"
 
     async def cancel(self) -> None:
         """Stop the run's commands and model calls. It can be resumed."""
@@ -320,21 +327,34 @@ class Run:
 
     async def _reopen(
         self, closed: Execution, options: ResumeOptions, answers: JsonObject | None, gate: str
-    ) -> None:
+    ) -> bool:
         from .rewind import state_to_reopen
 
         changes, environment = changes_for(closed, options, self.connection)
         launch, state, summary, winding_up = await state_to_reopen(self.connection, closed, changes)
         self._awaited_seq = summary.seq + 1
-        carried = {"state": state, "summary": summary, "previous": closed.id}
+        seen = gate_to_answer(summary.gates, gate) if answers and (summary.gates or gate) else None
+        carried = {
+            "state": state,
+            "summary": summary,
+            "previous": closed.id,
+            "parent": closed.parent,
+        }
         await self.start_execution(
             environment, launch, **carried, reopened=True, winding_up=winding_up
         )
         if winding_up:
             await self.wait()
             await self.resume(options)
-        if answers and (await self.wait()).gates:
-            await self.answer(answers, gate, options)
+        if not seen:
+            return False
+        await self.wait()
+        # Winding up closes a gate, and it opens again under another id.
+        now = (await self.execution()).summary.gates
+        same = [g for g in now if g["id"] == seen["id"]] or [
+            g for g in now if g == seen | {"id": g["id"]}
+        ]
+        return len(same) == 1 and await self.resume(options, answers=answers, gate=same[0]["id"])
 
     async def _call(self, call: Callable[[], Awaitable[T]]) -> T:
         return await patiently(self.connection, self.id, call)

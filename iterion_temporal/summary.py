@@ -6,6 +6,7 @@ execution's events, and no engine.
 
 from pydantic import BaseModel
 
+from .engine.state import LISTED_MERGES
 from .lang.ir import JsonObject
 
 STOPS = ("paused_waiting_human", "paused_operator", "failed_resumable", "cancelled")
@@ -25,6 +26,7 @@ class Summary(BaseModel):
     retrying: dict[str, JsonObject] = {}  # node -> attempt, error
     refusal: str = ""  # why the last signal changed nothing
     merge: JsonObject = {}
+    subbot_merges: list[JsonObject] = []
     context: JsonObject = {}  # from the last `run_prepared`
 
     def add(self, event: JsonObject, time: float) -> None:
@@ -59,6 +61,8 @@ class Summary(BaseModel):
                 self.context = data
             case "review_merged":
                 self.merge = data
+            case "subbot_merge":
+                self.subbot_merges = [*self.subbot_merges, {"node": node, **data}][-LISTED_MERGES:]
             case "run_resumed":
                 self._enter("running")
             case "run_paused":

@@ -58,3 +58,14 @@ def logged(folder):
     """The steps of HELD that have started in `folder`."""
     log = folder / "log"
     return log.read_text().split() if log.exists() else []
+
+
+def chain(*nodes, head="", settings=""):
+    """A bot that runs the nodes in a row."""
+    names = [node.split()[1].rstrip(":") for node in nodes]
+    edges = "".join(f"  {a} -> {b}\n" for a, b in zip(names, [*names[1:], "done"], strict=True))
+    return "\n".join([head, *nodes, f"workflow main:\n  entry: {names[0]}\n{settings}{edges}"])
+
+
+def tool(name, command):
+    return f"tool {name}:\n  command: `{command}`\n"

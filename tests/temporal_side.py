@@ -38,6 +38,10 @@ class Temporal:
 
         return asyncio.run(connected())
 
+    def input(self, run_id):
+        started = self.histories(run_id)[0].events[0].workflow_execution_started_event_attributes
+        return json.loads(started.input.payloads[0].data)
+
     def histories(self, run_id):
         """Of the run's executions since it was last started, oldest first."""
 

@@ -116,6 +116,8 @@ class Children:
             gate=effect.gate,
             answers=effect.answers,
             ceilings=effect.ceilings,
+            permissions=self._machine.launch.permissions,
+            program=effect.program,
         )
         await workflow.get_external_workflow_handle(effect.run_id).signal(ORDER, plain(order))
 
@@ -124,7 +126,7 @@ class Parent:
     def __init__(
         self, run_id: str, machine: Machine, heard: int, changed: Callable[[], None]
     ) -> None:
-        self._run_id, self._machine, self._changed = run_id, machine, changed
+        self.run_id, self._machine, self._changed = run_id, machine, changed
         self.heard = heard
         self.is_busy = False
         self.is_informed = False
@@ -138,6 +140,9 @@ class Parent:
     def obey(self, order: Order) -> None:
         machine = self._machine
         self.heard, self._told, machine.state.ceilings = order.number, None, order.ceilings
+        launch = order.applied_to(machine.launch)
+        if launch != machine.launch and not machine.inherit(launch, order.gate):
+            return
         with suppress(Refused):  # the next report shows the parent how things stand
             match order.action:
                 case "answer":
@@ -166,7 +171,7 @@ class Parent:
 
     async def _send(self, report: JsonObject) -> None:
         try:
-            await workflow.get_external_workflow_handle(self._run_id).signal(REPORT, report)
+            await workflow.get_external_workflow_handle(self.run_id).signal(REPORT, report)
             self.is_informed = True
         except FailureError:  # it stays open, with its result, for a parent that is resumed
             with suppress(Refused):

@@ -61,9 +61,8 @@ class BotRun:
         self.journal = Journal(input.summary)
         self._dispatcher = Dispatcher(self.journal)
         self._children = Children(self.machine, self._changed)
-        self._parent = info.parent and Parent(
-            info.parent.workflow_id, self.machine, input.heard, self._changed
-        )
+        parent = info.parent.workflow_id if info.parent else input.parent
+        self._parent = Parent(parent, self.machine, input.heard, self._changed) if parent else None
         self._has_changed = self._closing = self._program_changed = False
         self._preparing: asyncio.Task[Any] | None = None
         self._prepared_for = ""
@@ -144,6 +143,7 @@ class BotRun:
                 launch_id=self.launch_id,
                 launch=machine.launch,
                 previous=machine.state.setup,
+                is_subbot=machine.state.depth > 0,
             )
             self._preparing = workflow.start_local_activity(
                 contracts.PREPARE,
@@ -193,6 +193,7 @@ class BotRun:
             summary=self.journal.summary,
             previous=workflow.info().run_id,
             launch_id=self.launch_id,
+            parent=self._parent.run_id if self._parent else "",
             heard=self._parent.heard if self._parent else 0,
         )
         workflow.continue_as_new(
@@ -265,7 +266,9 @@ class BotRun:
             if name == REPORT:
                 self._children.hear(Report.model_validate(message), self.launch_id)
             elif self._parent:
+                program = self.machine.program
                 self._parent.obey(order := Order.model_validate(message))
+                self._program_changed |= self.machine.program != program
                 self.launch_id = order.launch_id
 
         self._request(name[:80], act, ())
@@ -322,7 +325,9 @@ def _is_misaddressed(execution: str) -> bool:
     """
     info = workflow.info()
     marker = f"misaddressed-{info.get_current_history_length()}-{execution[-12:]!a}"
-    return execution != info.run_id and workflow.patched(marker)
+    # Temporal's Replayer knows a run that was reset by its id from before, so history decides.
+    suspect = execution != info.run_id or workflow.unsafe.is_replaying()
+    return suspect and workflow.patched(marker)
 
 
 def _understood(given: Any) -> RunInput:

@@ -1,7 +1,8 @@
-"""MCP tools. A run keeps one connection to each server, until it has been idle for a while."""
+"""MCP tools. A run keeps one connection to each server, until it ends or is long idle."""
 
 import asyncio
 import re
+import time
 import zlib
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext, suppress
@@ -29,6 +30,7 @@ from ..commands.bubblewrap import confine
 from ..context import Plan
 from ..messages import Image, Parts, text_of
 from ..networking import Route
+from ..servers import connections
 from .bench import Bench, ToolError
 from .definitions import Tool
 from .mcp_servers import expanded_servers
@@ -44,7 +46,9 @@ class _Connection:
     def __init__(self, plan: Plan, name: str, server: McpServer) -> None:
         self.log = plan.private / f"mcp-{run_folder_name(name)}.log"
         self.ready: asyncio.Future[tuple[mcp.Client, list[types.Tool]]] = asyncio.Future()
+        self.run_id, self.written = plan.run_id, plan.program.mcp_servers[name]
         self.users, self.used = 0, asyncio.Event()
+        self.used_at = self.asked_at = 0.0
         self.task = asyncio.create_task(self._serve(plan, server))
 
     @contextmanager
@@ -54,6 +58,7 @@ class _Connection:
             yield
         finally:
             self.users -= 1
+            self.used_at = time.monotonic()
             self.used.set()
 
     async def _serve(self, plan: Plan, server: McpServer) -> None:
@@ -90,11 +95,8 @@ class _Connection:
         await asyncio.wait([self.task])
 
     def forget(self) -> None:
-        for key in [key for key, connection in _connections.items() if connection is self]:
-            del _connections[key]
-
-
-_connections: dict[tuple[Path, str], _Connection] = {}
+        for key in [key for key, connection in connections.items() if connection is self]:
+            del connections[key]
 
 
 async def tools_of(plan: Plan, sandbox: Sandbox | None, server: str) -> dict[str, Tool]:
@@ -103,22 +105,15 @@ async def tools_of(plan: Plan, sandbox: Sandbox | None, server: str) -> dict[str
         return {each.name: _as_tool(server, each) for each in listed}
 
 
-async def disconnect(plan: Plan) -> None:
-    """End the run's connections, and the servers that were started for them."""
-    own = [each for (folder, _), each in _connections.items() if folder == plan.private]
-    await asyncio.gather(*(each.close() for each in own))
-
-
 @asynccontextmanager
 async def _connected(
     plan: Plan, sandbox: Sandbox | None, name: str
 ) -> AsyncIterator[tuple[_Connection, mcp.Client, list[types.Tool]]]:
     written = expanded_servers(plan, [name])[name]
     server = await asyncio.to_thread(_as_started, plan, sandbox, written)
-    key = (plan.private, name + server.model_dump_json())
-    connection = _connections.get(key) or _connections.setdefault(
-        key, _Connection(plan, name, server)
-    )
+    key = (plan.private, plan.work_dir, name, server.model_dump_json())
+    if not isinstance(connection := connections.get(key), _Connection):
+        connection = connections[key] = _Connection(plan, name, server)
     with connection.in_use():
         try:
             client, tools = await asyncio.shield(connection.ready)

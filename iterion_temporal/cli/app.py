@@ -5,9 +5,9 @@ import sys
 from importlib import import_module
 
 import typer
-from dotenv import find_dotenv, load_dotenv
 
 from ..errors import IterionError
+from .dotenv_file import load_nearest
 from .output import emit, mode, note
 
 # Command name -> module. The module has a function, or a Typer group, of the same name.
@@ -57,7 +57,7 @@ def run_command() -> None:
     mode.json = len(arguments) < len(sys.argv) - 1
     arguments = [_SPELLINGS.get(argument, argument) for argument in arguments]
     try:
-        _load_environment()
+        load_nearest()
         _validate_directly(arguments)
         app = build_app(arguments[0] if arguments else "")
         sys.exit(app(arguments or ["--help"], prog_name="iterion", standalone_mode=False))
@@ -71,14 +71,6 @@ def run_command() -> None:
         os._exit(141)  # the reader has gone, so flushing at exit would only fail again
     except (OSError, UnicodeError) as error:
         _fail(str(error), 1)
-
-
-def _load_environment() -> None:
-    path = find_dotenv(usecwd=True)
-    try:
-        load_dotenv(path, encoding="utf-8-sig", interpolate=False)
-    except ValueError as error:
-        raise IterionError(f"cannot load {path} as UTF-8 text: {error}") from None
 
 
 def _validate_directly(arguments: list[str]) -> None:

@@ -45,7 +45,8 @@ class Attendance:
             if execution.status == "paused_waiting_human" and _askable(execution):
                 self._since = execution.summary.seq
                 return
-        await self.run.resume(options, answers=answers, gate=gate)
+        if not await self.run.resume(options, answers=answers, gate=gate) and answers:
+            note("warning: the answers were not used, since no gate was waiting for them")
 
     async def attend(self, beginning: Awaitable[None]) -> None:
         """`beginning` starts or resumes the run. Ends the command with the run's result."""

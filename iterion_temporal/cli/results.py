@@ -18,7 +18,8 @@ _EXAMPLES = {"boolean": "true", "integer": "0", "number": "0", "array": "[]"}
 
 def result_of(info: RunInfo, store: Store) -> JsonObject:
     result = {"run_id": info.id, "status": info.status, "workflow": info.workflow_name}
-    optional = {"error": info.error, "url": info.url, "usage": info.usage, "merge": info.merge}
+    named = ("error", "url", "usage", "merge", "subbot_merges")
+    optional = {key: getattr(info, key) for key in named}
     document: JsonObject = {**result, "store": str(store.root), "outputs": info.outputs}
     if info.gates:
         first = info.gates[0]
@@ -37,6 +38,10 @@ def result_text(info: RunInfo, store: Store, last_node: str) -> str:
         "Details": info.url,
     }
     parts = [titled(info.workflow_name, rows), *_outputs(info, last_node)]
+    if left := [
+        m for m in info.subbot_merges if m["merge_status"] != "merged" or "worktree_kept" in m
+    ]:
+        parts.append("\n".join(["── Left by sub-bots ──", *map(_left_by_subbot, left)]))
     if info.error:
         parts.append(f"── Cause ──\n{preview(info.error)}")
     resume = ["iterion", "resume", "--run-id", info.id]
@@ -128,6 +133,11 @@ def _fields(fields: JsonObject) -> str:
     if len(fields) > _FIELDS:
         lines.append(f"… {len(fields) - _FIELDS:,} more fields")
     return "\n".join(lines)
+
+
+def _left_by_subbot(merge: JsonObject) -> str:
+    kept = f"its worktree is kept at {merge['worktree_kept']}" if "worktree_kept" in merge else ""
+    return f"{merge['node']}: {'; '.join(filter(None, (_merge(merge), kept)))}"
 
 
 def _merge(merge: JsonObject) -> str:

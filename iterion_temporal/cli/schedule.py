@@ -17,6 +17,7 @@ from ..launching import Options
 from ..operations.schedules import Entry, Schedules, Timing
 from . import flags
 from .attending import Attendance
+from .dotenv_file import load_nearest
 from .inspect_text import local_time
 from .output import StoreDir, emit, table
 
@@ -52,6 +53,7 @@ def add(
     async def go() -> Entry:
         schedules = await _schedules(store_dir)
         with chdir(workdir):
+            load_nearest()
             return await schedules.add(
                 name, Timing(cron, tz, description, disabled), compiled, options
             )

@@ -2,8 +2,9 @@
 
 from typing import Literal
 
-from ..lang.ir import JsonObject
+from ..lang.ir import JsonObject, Subbot
 from . import budget
+from .lineage import program_of_child
 from .run import Run, TellChild
 from .state import Branch, Report
 from .steps import Failure
@@ -26,17 +27,23 @@ def tell_child(
         return
     child.orders += 1
     child.ceilings = budget.ceilings_for_child(run, child.report.spend)
+    node, program = run.program.nodes[branch.visit.node], None
     if action in ("answer", "resume"):
+        if child.edited and isinstance(node, Subbot):
+            program = program_of_child(run.program, node)
         child.report.status, child.report.failure = "running", None
         child.report.gates = [other for other in child.report.gates if other.id != gate]
-    order = TellChild(child.report.run_id, child.orders, action, child.ceilings, gate, answers)
-    run.effects.append(order)
+    run.effects.append(
+        TellChild(child.report.run_id, child.orders, action, child.ceilings, gate, answers, program)
+    )
 
 
 def receive(run: Run, report: Report) -> None:
     if not (branch := _waiting_for(run, report.run_id)) or not (child := branch.visit.child):
         return
     before, spend = child.report, run.state.spend
+    if before.status == "finished":
+        return
     added = report.spend.usage.plus(before.spend.usage, -1)
     if added.calls < 0 or report.spend.iterations < before.spend.iterations:
         return  # Temporal's Reset has sent an old one again
@@ -62,8 +69,12 @@ def lose(run: Run, run_id: str, why: str) -> None:
         and (child := branch.visit.child)
         and child.report.status not in ("finished", "failed")
     ):
-        child.report.status, child.report.gates = "failed", []
-        child.report.failure = Failure(code="EXECUTION_FAILED", message=why)
+        child.report.status, child.report.gates = "cancelled", []
+        message = (
+            f"{why}. `iterion resume --run-id {run_id}` continues it where it stopped; then resume "
+            f"this run. `iterion fork --node {branch.visit.node}` starts it anew"
+        )
+        child.report.failure = Failure(code="EXECUTION_FAILED", message=message)
         run.wake(branch.id)
 
 

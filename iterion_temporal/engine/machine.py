@@ -56,7 +56,9 @@ class Machine(Run):
         return taken
 
     def report(self, heard: int) -> Report:
-        state = self.state
+        state, merge = self.state, self.state.merge or {}
+        left_work = any(map(merge.get, ("final_branch", "worktree_kept", "error")))
+        merges = state.subbot_merges + [{"child_run_id": self.id, **merge}] * left_work
         return Report(
             run_id=self.id,
             heard=heard,
@@ -64,6 +66,7 @@ class Machine(Run):
             gates=list(state.gates.values()),
             spend=state.spend.model_copy(),
             output=state.output if state.status == "finished" else {},
+            merges=merges if state.status == "finished" else [],
             failure=state.halt.failure if state.halt and state.status != "running" else None,
         )
 
@@ -139,6 +142,24 @@ class Machine(Run):
 
     def child_lost(self, run_id: str, why: str) -> None:
         children.lose(self, run_id, why)
+
+    def inherit(self, launch: Launch, answering: str) -> bool:
+        """A sub-bot takes over its parent's changes. If it cannot, it stops and says why."""
+        try:
+            relaunch(self, launch, keep=self.state.gates.get(answering))
+        except Refused as refusal:
+            message = (
+                f"it cannot go on with the edited source: {refusal}. Undo that edit, or start "
+                "the sub-bot anew with `iterion fork --file` from its parent's node"
+            )
+            failure = Failure(code="EXECUTION_FAILED", message=message)
+            if self.state.halt:
+                self.state.halt.failure = failure
+            else:
+                halting.halt(self, Halt(status="failed_resumable", failure=failure))
+            return False
+        self.state.prepared = False
+        return True
 
     # What people ask. Each of these raises Refused before it changes anything.
 
@@ -254,10 +275,10 @@ class Machine(Run):
             return False
         trunk, limit = state.branches[TRUNK], state.setup.max_duration
         if 0 < self._timeout <= self.elapsed:
-            state.timed_out = True
             failure = Failure(
                 code="EXECUTION_FAILED", message=f"--timeout of {self._timeout:g}s passed"
             )
+            state.timed_out = True
             halting.halt(
                 self, Halt(status="failed_resumable", failure=failure, node=trunk.visit.node)
             )

@@ -1,7 +1,7 @@
 """Carry a run's state over to new options, or to an edited program, matching nodes by name."""
 
 from ..lang.ir import Node, Program
-from .children import tell_child
+from .children import is_running, tell_child
 from .run import Refused, Run
 from .setup import Launch
 from .state import Branch, Gate, Visit
@@ -16,7 +16,10 @@ def relaunch(run: Run, launch: Launch, keep: Gate | None = None) -> None:
         for branch in run.state.branches.values():
             _carry(run, branch, new, keep)
         run.state.leases = {}
+    new_rules = launch.permissions != run.launch.permissions
     run.load(launch)
+    for branch in filter(is_running, run.state.branches.values()) if new_rules else ():
+        tell_child(run, branch, "report")  # the others hear of them when they go on
 
 
 def _twin(index: int, old: Program, new: Program) -> int | None:
@@ -31,7 +34,7 @@ def _check(branch: Branch, old: Program, new: Program) -> None:
     for name in [visit.node, *branch.ends_at, *([fan_out.join] if fan_out else [])]:
         if name not in new.nodes:
             raise Refused(f"the run needs node '{name}' to go on, and the new program has none")
-    if visit.steps or (visit.child and visit.child.report.status == "running"):
+    if visit.steps or is_running(branch):
         raise Refused(f"node '{visit.node}' is at work; cancel the run before changing its program")
     for lane in fan_out.lanes if fan_out else ():
         if _twin(lane.edge, old, new) is None:
@@ -54,6 +57,8 @@ def _carry(run: Run, branch: Branch, new: Program, keep: Gate | None) -> None:
         if visit.child:
             tell_child(run, branch, "close")
         visit = visit.afresh()
+    elif visit.child:
+        visit.child.edited = True
     if new.nodes[visit.node].needs and visit.output is None:
         visit.announced, visit.input = False, None
     branch.visit = carried(visit)
@@ -70,5 +75,4 @@ def _meaning(node: Node, program: Program) -> tuple[object, ...]:
         node.model_dump(exclude={"description", "timeout"}),
         [program.prompts.get(name) for name in prompts],
         program.schemas.get(node.output),
-        program.subbots.get(getattr(node, "source", "")),
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..lang.graph import Graph
-from ..lang.ir import Json, JsonObject
+from ..lang.ir import Json, JsonObject, Program
 from .setup import Launch, Setup
 from .state import TRUNK, Branch, Ceiling, Gate, LoopState, RunState, Waits
 from .steps import Step
@@ -38,6 +38,7 @@ class TellChild:
     ceilings: list[Ceiling]
     gate: str = ""
     answers: JsonObject | None = None
+    program: Program | None = None
 
 
 Effect = Perform | StopSteps | StartChild | TellChild

@@ -53,6 +53,14 @@ def overlay(base: Budget, overrides: Budget) -> Budget:
     return base.model_copy(update={name: limit for name, limit in overrides if limit})
 
 
+def with_rules(own: Permissions, added: Permissions) -> Permissions:
+    rules = {
+        kind: tuple(dict.fromkeys(getattr(own, kind) + getattr(added, kind)))
+        for kind in ("allow", "ask", "deny")
+    }
+    return Permissions(mode=added.mode or own.mode, **rules)
+
+
 class Worktree(Frozen):
     path: str
     repository: str

@@ -13,6 +13,7 @@ from .steps import Failure, Outcome, Reply, Step, Turn, Usage
 from .values import INLINE_BYTES
 
 TRUNK = "main"
+LISTED_MERGES = 200  # of sub-bots, the latest; the events have them all
 Status = Literal[
     "running",
     "paused_waiting_human",
@@ -94,6 +95,7 @@ class Report(Record):
     gates: list[Gate] = []
     spend: Spend = Spend()
     output: JsonObject = {}
+    merges: list[JsonObject] = []  # what became of its commits, and of its own sub-bots'
     failure: Failure | None = None
 
 
@@ -102,6 +104,7 @@ class Child(Record):
     orders: int = 0
     ceilings: list[Ceiling] = []
     check_at: float = 0
+    edited: bool = False  # its program is no longer the one that it was started with
 
 
 class Visit(Record):
@@ -220,4 +223,5 @@ class RunState(Record):
     warned: list[str] = []
     nodes_without_effect: int = 0
     merge: JsonObject | None = None
+    subbot_merges: list[JsonObject] = []  # for a parent
     output: JsonObject = {}  # of the whole run, for a parent

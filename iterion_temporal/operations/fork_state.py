@@ -44,8 +44,9 @@ async def rewind_to(
         turn = max(witness.talks, default=0)
     if turn:
         if turn not in witness.talks:
-            most = max(witness.talks, default=0)
-            raise IterionError(f"--turn can keep at most {most} of the model calls of {visit.id}")
+            least, most = min(witness.talks, default=0), max(witness.talks, default=0)
+            bound = f"at least {least}" if 0 < turn < least else f"at most {most}"
+            raise IterionError(f"--turn can keep {bound} of the model calls of {visit.id}")
         branch.visit.talks["agent"] = witness.talks[turn]
     return Rewound(machine, turn)
 
@@ -71,6 +72,8 @@ class _Witness:
             self.awaited = {member.id for member in machine.lineage(branch)} - {branch.id}
         if branch and seq in self._own and (talk := branch.visit.talks.get("agent")):
             if talk.turn and talk.turn.next != "tool" and talk.output is None:
+                if seq == self._visit.events[0]["seq"]:  # a fork has inherited these turns
+                    self._calls = machine.launch.fork_anchor.get("turn_index", 0)
                 self.talks[self._calls] = Talk(turn=talk.turn, route=talk.route)
             self._calls += event["type"] == "usage_recorded"
         if event["type"] == "join_ready" and (id := event.get("branch_id", TRUNK)) in self.awaited:

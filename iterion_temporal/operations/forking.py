@@ -49,6 +49,8 @@ async def fork(parent: Run, choice: Choice, options: ForkOptions) -> tuple[Run, 
         raise IterionError("--rewind-code goes back to where the node began, so it takes no --turn")
     rewound = await rewind_to(record.executions, visit, options.turn, old_code=options.rewind_code)
     machine = rewound.machine
+    if (folder := machine.launch.folder) and not os.path.isdir(folder):
+        raise IterionError(f"run {parent.id} worked in {folder}, which is gone; a fork needs it")
     anchor = {"node_id": visit.node, "loop_iter": visit.iteration, "turn_index": rewound.turn}
     anchor |= {"execution_id": visit.id} | ({"rewind_code": True} if options.rewind_code else {})
     launch, environment = _launch_for(record, machine.launch, options, run.id)

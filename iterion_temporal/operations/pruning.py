@@ -17,21 +17,23 @@ from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 
 from ..connection import Connection
+from ..contracts import schedule_of
 from ..errors import IterionError, NodeError
 from ..files import write_durably
 from ..following import UnknownRun, patiently
 from ..git import Git, GitError, forget_snapshots
 from ..runs import Run
 from ..store import Store, run_folder_name
-from ..summary import ENDS
+from ..summary import ENDS, STOPS
 from .listing import Row, executions
 from .references import digests_in, named_by, reach
-from .schedules import Schedules, schedule_of
+from .schedules import Schedules
 
 T = TypeVar("T")
 LATELY = 600  # seconds: a step or a command may be about to name a blob that it has just put
 _STOPPED = ("failed_resumable", "cancelled")
 _AT_ONCE = 8
+_WINDING_UP = 20  # seconds in which the worker ends the commands of a run that was terminated
 Chains = dict[str, list[Row]]  # each run's executions, the last one first
 
 
@@ -117,11 +119,33 @@ class _Pruning:
                     due[row.id] = last.length
 
         await _each((chain[0] for chain in chains.values()), weigh)
+        await self._spare_origins_of_forks(chains, due)
+
+        async def add_waiting_child(id: str) -> None:
+            if (last := await Run(self._connection, id).execution()).status in STOPS:
+                due[id] = last.length
+
+        waiting = [id for id in chains.keys() - due.keys() if _lineage(id, chains)[-1] in due]
+        await _each(waiting, add_waiting_child)
         return {  # a sub-bot's run is part of its parent's
             id: length
             for id, length in due.items()
             if all(member in due for member in _lineage(id, chains) if member in chains)
         }
+
+    async def _spare_origins_of_forks(self, chains: Chains, due: dict[str, int]) -> None:
+        """The outputs that an unfinished fork has inherited may hold paths of attachments."""
+        folder = self._store.root / "attachments"
+        needed = {id for id in due if (folder / run_folder_name(id)).exists()}
+
+        async def follow(id: str) -> None:
+            while id:
+                id = (await Run(self._connection, id).execution()).launch.get("forked_from", "")
+                if id in needed:
+                    due.pop(id, None)
+
+        unfinished = [id for id, (last, *_) in chains.items() if last.status not in ENDS]
+        await _each([id for id in unfinished if needed and id not in due], follow)
 
     async def _named(self, rows: Iterable[Row]) -> set[str]:
         named: set[str] = set()
@@ -140,6 +164,8 @@ class _Pruning:
         now = await patiently(connection, last.id, handle.describe)
         if now.run_id != last.execution or (not now.close_time and now.history_length != length):
             return  # it was resumed, reset or continued meanwhile
+        if now.close_time and not self._dry_run:
+            await _commands_ended(self._store, last.id, now.close_time.timestamp() + _WINDING_UP)
         for row in [] if self._dry_run else chain[::-1]:
             request = DeleteWorkflowExecutionRequest(
                 namespace=connection.namespace,
@@ -195,6 +221,13 @@ async def _each(items: Iterable[T], work: Callable[[T], Awaitable[None]]) -> Non
     await asyncio.gather(*(take_turns() for _ in range(_AT_ONCE)))
 
 
+async def _commands_ended(store: Store, run_id: str, deadline: float) -> None:
+    """The worker finds them by the files that are about to be deleted."""
+    steps = store.private / "runs" / run_folder_name(run_id) / "steps"
+    while time.time() < deadline and any(steps.glob("*")):
+        await asyncio.sleep(0.1)
+
+
 def _lineage(id: str, chains: Chains) -> list[str]:
     found = [id]
     while found[-1] in chains and (parent := chains[found[-1]][-1].parent):
@@ -218,7 +251,8 @@ def _delete_files(store: Store, run_id: str, dry_run: bool) -> str:
     for folder in (store.receipts, attachments, reports, store.private / "runs"):
         shutil.rmtree(folder / name, ignore_errors=True)
     if ledger.exists():
-        repository = Path(json.loads(ledger.read_bytes())["worktree"]["repository"])
+        written = json.loads(ledger.read_bytes())
+        repository = Path(written.get("home") or written["worktree"]["repository"])
         with suppress(GitError), Git(repository, os.environ).alone() as git:
             forget_snapshots(repository, run_id)
             if worktree.exists() and not _holds_work(worktree):

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass, field, replace
 
 from ..connection import Connection
+from ..contracts import schedule_of
 from ..errors import BadInput, IterionError
 from ..resuming import ResumeOptions
 from ..runs import Run
@@ -26,6 +27,7 @@ async def resume_all(connection: Connection, filter: Filter, options: ResumeOpti
         raise BadInput(f"only these can be resumed: {', '.join(STOPS)}")
     wanted = replace(filter, statuses=filter.statuses or ("failed_resumable", STOPS[0]))
     rows = [row async for row in list_runs(connection, wanted)]
+    latest = {schedule_of(id): id for id in sorted(row.id for row in rows)}
     recovery, turns = Recovery(), asyncio.Semaphore(_AT_ONCE)
 
     async def resume(row: Row) -> None:
@@ -37,8 +39,10 @@ async def resume_all(connection: Connection, filter: Filter, options: ResumeOpti
         if execution.status == STOPS[0] and any(g["kind"] != "recovery" for g in summary.gates):
             if filter.statuses:
                 recovery.skipped[row.id] = "it waits for a person's answer"
-        elif row.parent:
-            recovery.skipped[row.id] = f"it is a sub-bot's run, which {row.parent} resumes"
+        elif execution.parent:
+            recovery.skipped[row.id] = f"it is a sub-bot's run, which {execution.parent} resumes"
+        elif execution.launch.get("scheduled") and (last := latest[schedule_of(row.id)]) != row.id:
+            recovery.skipped[row.id] = f"it would overlap {last}, a later run of its schedule"
         elif summary.failure.get("step"):
             recovery.skipped[row.id] = (
                 "OUTCOME_UNKNOWN: a command was cut off; check its effect, then resume it by its id"

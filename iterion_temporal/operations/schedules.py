@@ -9,6 +9,7 @@ from datetime import timedelta
 from functools import partial
 from uuid import uuid4
 
+from filelock import AsyncFileLock
 from temporalio import client as temporal
 from temporalio.api.workflowservice.v1 import PatchScheduleRequest
 from temporalio.service import RPCError, RPCStatusCode
@@ -24,7 +25,6 @@ from ..launching import Options, bound_input, build_launch
 from ..runs import Run, search_attributes
 
 _NAME = re.compile(r"\w[\w.@+=-]{0,99}", re.ASCII)
-_FIRING = re.compile(r"(.+)-\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 _CATCH_UP = timedelta(hours=1)  # the default is a year, all of it due after a long sleep
 _START_PATIENCE = 30
 
@@ -55,9 +55,12 @@ class Entry:
         ]
 
 
-def schedule_of(run_id: str) -> str:
-    """The schedule whose firing has this id, or ""."""
-    return found[1] if (found := _FIRING.fullmatch(run_id)) else ""
+def _either_day(cron: str) -> list[str]:
+    """Given both day fields, crontab fires when either matches, and Temporal only when both do."""
+    minute, hour, day, month, weekday = cron.split()
+    if day.startswith(("*", "?")) or weekday.startswith(("*", "?")):
+        return [cron]
+    return [f"{minute} {hour} {day} {month} *", f"{minute} {hour} * {month} {weekday}"]
 
 
 async def _free_second(info: temporal.ScheduleInfo) -> int:
@@ -99,7 +102,8 @@ class Schedules:
             ),
             # The server keeps the expression only in its own form, and the comment.
             temporal.ScheduleSpec(
-                cron_expressions=[f"{cron} # {cron}"], time_zone_name=timing.time_zone
+                cron_expressions=[f"{each} # {cron}" for each in _either_day(cron)],
+                time_zone_name=timing.time_zone,
             ),
             temporal.SchedulePolicy(temporal.ScheduleOverlapPolicy.SKIP, _CATCH_UP),
             temporal.ScheduleState(note=timing.description, paused=timing.disabled),
@@ -140,7 +144,7 @@ class Schedules:
             raise UnknownRun(f"the schedule '{name}' does not run a bot")
         input, *_ = await described.data_converter.decode(action.start_workflow.input.payloads)
         timing = Timing(
-            "; ".join(calendar.comment or "" for calendar in schedule.spec.calendars),
+            "; ".join(dict.fromkeys(each.comment or "" for each in schedule.spec.calendars)),
             schedule.spec.time_zone_name or "UTC",
             schedule.state.note or "",
             schedule.state.paused,
@@ -171,6 +175,12 @@ class Schedules:
 
     async def fire(self, entry: Entry) -> Run:
         """Start a run now, unless the last one is still going."""
+        # The server does not say which run a request started, so commands take turns.
+        self._connection.store.create()
+        async with AsyncFileLock(self._connection.store.root / "firing.lock"):
+            return await self._fire(await self.get(entry.name))
+
+    async def _fire(self, entry: Entry) -> Run:
         client, before = self._connection.client, entry.described
         request = PatchScheduleRequest(
             namespace=client.namespace,

@@ -24,7 +24,7 @@ from ..launching import nonce
 from .acts import Act, Difference, act_of_effect, act_of_event
 
 _TOLD = ("prepared", "deliver", "child_reported", "child_lost", "allow_children", "settle")
-_ASKED = ("answer", "resume", "cancel", "publish")
+_ASKED = ("inherit", "answer", "resume", "cancel", "publish")
 Taken = tuple[list[Effect], list[JsonObject]]
 
 
@@ -52,11 +52,12 @@ class Understudy:
             self._safely(lambda: self._compare(taken))
             return taken
 
-        def mirrored(name: str, call: Callable[..., None]) -> Callable[..., None]:
-            def both(*arguments: Any) -> None:
+        def mirrored(name: str, call: Callable[..., object]) -> Callable[..., object]:
+            def both(*arguments: Any) -> object:
                 copies = deepcopy(arguments) if name == "child_reported" else arguments
-                call(*arguments)
+                result = call(*arguments)
                 self._safely(lambda: self._repeat(name, copies))
+                return result
 
             return both
 

@@ -54,11 +54,11 @@ async def test_a_server_keeps_its_state_across_steps_and_closes_when_idle(use, s
     )
     assert (first, name, second) == ("total 2", "Ada", "total 4")
     assert wrong.startswith("Error") and "Permission denied" in barred
-    [connection] = mcp_client._connections.values()
+    [connection] = mcp_client.connections.values()
     monkeypatch.setattr(mcp_client, "IDLE_SECONDS", 0.01)
     connection.used.set()
     await asyncio.wait_for(connection.task, 20)
-    assert not mcp_client._connections
+    assert not mcp_client.connections
 
 
 async def test_a_call_cut_off_by_a_crash_is_not_repeated(talk, models):

@@ -2,11 +2,14 @@
 
 import json
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 import psutil
 import pytest
+from operated import git, make_repository
+from small_bots import chain
 
 SCRIPT = Path(__file__).with_name("mcp_server.py")
 BOT = """
@@ -84,3 +87,27 @@ def test_an_earlier_node_may_build_or_change_the_server(iterion, models, built):
     models.load({"@main@": COUNTS})
     assert iterion.json("run", "main.bot")["status"] == "finished"
     assert models.requests[-1].tool_results == ["sum 2"]
+
+
+def test_a_tool_node_s_tool_is_checked_and_the_refusal_leaves_no_worktree(iterion, models):
+    write(iterion, "count", build="mcp.counter.cuont")
+    make_repository(iterion)
+    assert "'build': there is no tool" in iterion("run", "main.bot", "--json").json["error"]
+    assert not models.requests and len(git(iterion, "worktree", "list").splitlines()) == 1
+
+
+def test_a_server_ends_with_its_run_and_never_touches_the_parent_of_an_isolated_bot(
+    iterion, models
+):
+    write(iterion, "count", name="child")
+    locking = "import fcntl; fcntl.flock(held := open({!r}, 'w'), fcntl.LOCK_EX | fcntl.LOCK_NB)"
+    lock = iterion.project.parent / "lock"
+    start = f"{locking.format(str(lock))}; open('server.log', 'w')\n"
+    iterion.write("server.py", start + SCRIPT.read_text())
+    helpers = [f'subbot {name}:\n  source: "child.bot"\n  isolated: true\n' for name in "ab"]
+    iterion.write("main.bot", chain(*helpers))
+    make_repository(iterion)
+    models.load({"@child@": COUNTS * 2})
+    assert iterion.json("run", "main.bot")["status"] == "finished"
+    assert git(iterion, "status", "--short") == ""
+    assert subprocess.run(["flock", "--timeout", "60", lock, "true"]).returncode == 0

@@ -54,7 +54,7 @@ class Bench:
         """An activity's argument, for a run that any worker on this store can load."""
         context = self.context(**options)
         plan, environment = context.plan, Environment(run_id=run_id, variables=self.env)
-        save_environment(self.store, run_id, environment)
+        save_environment(self.store, run_id, environment.vouching_for(plan.program))
         record = Record(
             run_id=run_id, launch_id=run_id, launch=plan.launch, setup=plan.setup, folders={}
         )

@@ -4,6 +4,7 @@ import signal
 
 import pytest
 from harness import alive, until
+from small_bots import chain, tool
 
 HOLD = "for i in $(seq 1200); do [ -e go ] && break; sleep 0.1; done"
 BOT = f"""
@@ -87,3 +88,8 @@ def test_a_run_that_was_terminated_at_a_gate_takes_its_answer(bot):
 def test_the_timeout_flag_stops_the_run_once(bot):
     assert "--timeout" in bot.run(BOT, "--timeout", "2s")["error"]
     finish(bot)
+
+
+def test_a_timeout_is_named_with_its_length(bot):
+    result = bot.run(chain(tool("slow", "sleep 60")), "--timeout", "1s")
+    assert "--timeout of 1s passed" in result["error"]

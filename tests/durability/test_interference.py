@@ -3,7 +3,9 @@
 import os
 import signal
 
+import pytest
 from harness import alive, until
+from small_bots import chain, tool
 
 HOLD = "for i in $(seq 1200); do [ -e go ] && break; sleep 0.1; done"
 WORK = f"""
@@ -91,3 +93,39 @@ def test_a_damaged_environment_file_is_replaced_by_a_resume(bot):
     next(bot.iterion.machine.home.rglob(f"{launch_id}.json")).write_text("{")
     bot.iterion.write("go", "")
     assert bot.resume()["status"] == "finished"
+
+
+PAUSE = "human pause:\n  min_answers: 1\n"
+
+
+def test_a_run_that_was_reset_still_replays_and_reopens(bot):
+    bot.run(chain(PAUSE, tool("after", "echo after >> log")))
+    bot.resume("--answer", "ok=yes")
+    bot.temporal("reset", bot.id, "--type", "FirstWorkflowTask", "--reason", "again")
+    until(lambda: bot.events("signal_refused") and bot.info()["gates"], interval=0.2)
+    assert bot.iterion("replay", "--run-id", bot.id).code == 0
+    bot.temporal("terminate", bot.id)
+    assert bot.resume("--answer", "ok=yes")["status"] == "finished"
+
+
+@pytest.mark.parametrize("closed", [False, True])
+def test_an_answer_never_lands_on_a_gate_that_opens_later(bot, closed):
+    bot.run(chain(tool("build", "test -e go"), PAUSE, tool("deploy", "echo deployed >> log")))
+    if closed:
+        bot.temporal("terminate", bot.id)
+    bot.iterion.write("go", "")
+    result = bot.iterion("resume", "--run-id", bot.id, "--answer", "ok=yes", "--json")
+    assert result.json["status"] == "paused_waiting_human" and bot.lines() == []
+    assert "answers were not used" in result.stderr
+
+
+def test_an_edit_is_refused_while_the_run_goes_and_is_its_source_once_taken(bot):
+    hold = tool("hold", "echo held >> log; until test -e go; do sleep 0.1; done")
+    bot.run(chain(hold), "--detach")
+    until(bot.lines)
+    bot.iterion.write("main.bot", chain(hold, PAUSE))
+    assert "cancel it first" in bot.resume("--force")["error"]
+    bot.iterion.json("cancel", "--run-id", bot.id)
+    bot.iterion.write("go", "")
+    assert bot.resume("--force")["status"] == "paused_waiting_human"
+    assert bot.resume("--answer", "ok=yes")["status"] == "finished"

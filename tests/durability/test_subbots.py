@@ -72,11 +72,16 @@ def test_a_terminated_parent_takes_up_its_child_again(bot, models):
     assert bot.lines() == ["work", "after yes"]
 
 
-def test_a_terminated_child_fails_its_node(bot, models):
+def test_a_terminated_child_fails_its_node_and_goes_on_where_it_stopped(bot, models):
     prepare(bot, models)
     (gate,) = bot.run(PARENT)["gates"]
     bot.temporal("terminate", gate["child_run_id"])
     assert "has closed" in bot.reaches("failed_resumable")["error"]
+    assert f"iterion resume --run-id {gate['child_run_id']}" in bot.resume()["error"]
+    bot.iterion.json("resume", "--run-id", gate["child_run_id"])
+    assert bot.resume()["gates"][0]["node"] == "approve"
+    assert bot.resume("--answer", "ok=yes")["status"] == "finished"
+    assert bot.lines() == ["work", "after yes"]
 
 
 def test_many_large_sub_bots_start_a_few_at_a_time(bot):

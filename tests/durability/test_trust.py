@@ -2,7 +2,9 @@
 
 import json
 
+import pytest
 from harness import until
+from small_bots import chain, tool
 
 MARKERS = {
     "ANTHROPIC_API_KEY": "marker-provider-key-1",
@@ -114,3 +116,21 @@ def test_a_worker_says_so_when_a_program_is_too_new_for_it_and_leaves_the_run_op
     run = until(lambda: (found := bot.info()).get("problem") and found)
     assert "cannot run the program" in run["problem"] and "format is 99" in run["problem"]
     assert run["status"] == "queued" and "newer worker" in bot.resume()["error"]
+
+
+@pytest.mark.parametrize("value", ["marker-in-the-source", "{{vars.given}}"])
+def test_a_secret_that_was_lost_is_read_again_or_named(private_bot, value):
+    bot, head = private_bot, f'vars:\n  given: string\nsecrets:\n  key: "{value}"\n'
+    use = tool("use", "test -e go && echo {{secrets.key}} >> log")
+    bot.run(chain(use, head=head), "--var", "given=marker-in-a-var")
+    (launch_file,) = bot.iterion.machine.home.rglob("launches/*.json")
+    launch_file.unlink()
+    bot.iterion.write("go", "")
+    result = bot.resume()
+    if "{{" in value:
+        assert "secret 'key' is not on this machine" in result["error"] and bot.lines() == []
+        bot.iterion.write("inputs.json", '{"given": "marker-again"}')
+        options = ("--run-id", bot.id, "--node", "use", "--new-inputs", "inputs.json")
+        bot.id, value = bot.iterion.json("fork", *options)["new_run_id"], "marker-again"
+        result = bot.resume()
+    assert result["status"] == "finished" and bot.lines() == [value]

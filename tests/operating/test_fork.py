@@ -87,6 +87,8 @@ def test_a_fork_at_a_turn_keeps_the_earlier_calls_and_their_tool_results(failed,
     requests, lines = since()
     assert "looked" in requests[0].tool_results[0] and "looked" not in lines
     assert "at most 1" in failed("fork", "--node", "write", "--turn", "2").stderr
+    again = failed.iterion.json("fork", *run, "--node", "write", "--turn", "-1")
+    assert again["fork_anchor"]["turn_index"] == 1
 
 
 def test_a_fork_of_a_finished_run_has_its_code_or_that_of_the_node(iterion):

@@ -2,8 +2,10 @@ import json
 import os
 from pathlib import Path
 
-from harness import until
+from harness import alive, until
 from operated import git, make_repository
+from small_bots import chain, logged, tool
+from temporal_side import temporal
 
 # `make` leaves a large value, and a conversation, which is a chain of blobs.
 MAKING = """
@@ -100,3 +102,50 @@ def test_prune_deletes_old_runs_and_what_only_they_used(private_iterion, models)
     assert not (store.worktrees / "broken").exists()
     until(lambda: listed() == {}, timeout=20)
     assert "there is no run" in iterion("inspect", "--run-id", "old").stderr
+
+
+def prune_all(iterion, *expected):
+    """Once the listing, which lags, shows these runs as due."""
+    options = ("prune", "--older-than", "0s", "--stopped")
+    until(lambda: sorted(iterion.json(*options, "--dry-run")["runs"]) == sorted(expected))
+    return iterion.json(*options)
+
+
+def test_a_terminated_run_takes_its_command_and_its_waiting_sub_bot_along(private_iterion):
+    iterion = private_iterion
+    iterion.write("child.bot", chain("human gate:\n  min_answers: 1\n"))
+    iterion.write("parent.bot", chain('subbot helper:\n  source: "child.bot"\n'))
+    iterion.write("held.bot", chain(tool("hold", "echo $$ >> log; sleep 100")))
+    (gate,) = iterion.json("run", "parent.bot", "--run-id", "parent")["gates"]
+    iterion.json("run", "held.bot", "--run-id", "held", "--detach")
+    (pid,) = until(lambda: logged(iterion.project))
+    for run_id in ("parent", "held"):
+        temporal(iterion, "workflow", "terminate", "-w", run_id)
+    prune_all(iterion, "parent", "held", gate["child_run_id"])
+    assert not alive(int(pid)) and not any(iterion.store.receipts.iterdir())
+
+
+def test_no_snapshot_of_an_isolated_sub_bot_stays(private_iterion):
+    iterion = private_iterion
+    iterion.write("child.bot", chain(tool("look", "ls -a")))
+    helper = 'subbot helper:\n  source: "child.bot"\n  isolated: true\n'
+    iterion.write("parent.bot", chain(helper, settings="  worktree: auto\n"))
+    make_repository(iterion)
+    iterion.json("run", "parent.bot", "--run-id", "parent")
+    assert "helper" in git(iterion, "for-each-ref", "refs/iterion")
+    runs = until(lambda: len(found := iterion.json("inspect")) == 2 and found)
+    prune_all(iterion, *(run["id"] for run in runs))
+    assert git(iterion, "for-each-ref", "refs/iterion") == ""
+
+
+def test_a_run_stays_while_an_unfinished_fork_may_need_its_attachments(private_iterion):
+    iterion = private_iterion
+    nodes = tool("find", "echo {{attachments.brief}}"), tool("read", "cat {{outputs.find.result}}")
+    iterion.write("main.bot", chain(*nodes, head="attachments:\n  brief: file\n"))
+    iterion.write("brief.txt", "the brief")
+    iterion.json("run", "main.bot", "--run-id", "origin", "--attach", "brief=brief.txt")
+    fork = iterion.json("fork", "--run-id", "origin", "--node", "read")["new_run_id"]
+    until(lambda: len(iterion.json("inspect")) == 2)
+    assert iterion.json("prune", "--older-than", "0s")["runs"] == []
+    assert iterion.json("resume", "--run-id", fork)["outputs"]["read"] == {"result": "the brief"}
+    assert prune_all(iterion, "origin", fork)["runs"] == sorted(["origin", fork])

@@ -1,4 +1,7 @@
+import json
 import sys
+from datetime import datetime
+from itertools import pairwise
 
 import pytest
 from harness import until
@@ -101,3 +104,36 @@ def test_firings_within_one_second_do_not_share_an_id(iterion):
     assert len(set(fired)) == 3, result
     assert [iterion.status(run_id) for run_id in fired] == ["failed_resumable"] * 3
     iterion.json("schedule", "remove", name)
+
+
+def test_a_firing_that_is_resumed_overlaps_no_other(private_iterion):
+    iterion = private_iterion
+    iterion.write("nightly.bot", NIGHTLY)
+    iterion.json("schedule", "add", "n", *YEARLY)
+    earlier, later = (iterion("schedule", "run", "n", "--json").json["run_id"] for _ in range(2))
+    until(lambda: len(iterion.json("inspect", "--status", "failed_resumable")) == 2)
+    iterion.write("online", "")
+    hold = iterion.write("hold", "")
+    recovery = iterion.json("resume", "--all")
+    assert (recovery["resumed"], list(recovery["skipped"])) == ([later], [earlier])
+    until(lambda: iterion.json("inspect", "--status", "running"))
+    assert f"{later} of this schedule is still open" in iterion("schedule", "run", "n").stdout
+    hold.unlink()
+    assert iterion.json("inspect", "--run-id", later, "--follow")["run"]["status"] == "finished"
+    assert len(logged(iterion.project)) == 3
+
+
+def test_it_reads_days_as_crontab_does_and_the_env_file_of_its_folder(iterion):
+    name = new_id("either")
+    iterion.write("job/nightly.bot", NIGHTLY)
+    iterion.write(".env", "WHO=outside")
+    iterion.write("job/.env", "WHO=inside")
+    options = ("--bot", "nightly.bot", "--workdir", "job", "--cron", "0 3 13 * 5")
+    entry = iterion.json("schedule", "add", name, *options)
+    iterion("schedule", "run", name)
+    described = json.loads(temporal(iterion, "schedule", "describe", "-s", name, "-o", "json"))
+    iterion.json("schedule", "remove", name)
+    days = list(map(datetime.fromisoformat, described["info"]["futureActionTimes"]))
+    assert {day.day == 13 or day.isoweekday() == 5 for day in days} == {True}
+    assert max(b - a for a, b in pairwise(days)).days <= 7 and entry["Cron"] == "0 3 13 * 5"
+    assert logged(iterion.project / "job") == ["none-inside"]

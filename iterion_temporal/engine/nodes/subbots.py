@@ -1,13 +1,13 @@
 """Run another bot as a child, whose gates and spend show here."""
 
 from ...errors import NodeError
-from ...lang.ir import JsonObject, Secret, Subbot
+from ...lang.ir import JsonObject, Subbot
 from .. import budget
 from ..children import tell_child
 from ..here import Here
+from ..lineage import launch_of_child
 from ..run import StartChild, Waiting
-from ..setup import Launch, MergeOptions, Setup
-from ..state import Child, Report, RunState, Spend
+from ..state import LISTED_MERGES, Child, Report, RunState, Spend
 from ..steps import OUTCOME_UNKNOWN
 
 MAX_DEPTH = 8
@@ -19,8 +19,9 @@ def run_subbot(here: Here, node: Subbot) -> JsonObject:
     child = visit.child or _start(here, node)
     report = child.report
     if report.status == "finished":
-        visit.child = None
         _mirror_gates(here, report)
+        _take_in_merges(here, report)
+        visit.child = None
         return {k: v for k, v in report.output.items() if k not in ("_tokens", "_cost_usd")}
     if visit.progress.get("resume"):
         here.proceed()
@@ -55,27 +56,6 @@ def run_subbot(here: Here, node: Subbot) -> JsonObject:
     raise NodeError(f"sub-bot run {report.run_id}: {report.failure.message}", report.failure.code)
 
 
-def launch_of_child(parent: Launch, setup: Setup, node: Subbot, inputs: JsonObject) -> Launch:
-    worktree = "auto" if node.isolated else "none"
-    program = parent.program.subbots[node.source]
-    nested = any(isinstance(other, Subbot) for other in program.nodes.values())
-    table = parent.program.subbots if nested else {}
-    # The child shares the environment, so it must know which values to keep out of sight.
-    secrets = {name: Secret(value=secret.value) for name, secret in parent.program.secrets.items()}
-    inherited = {"subbots": table, "worktree": worktree, "secrets": secrets | program.secrets}
-    return Launch(
-        program=program.model_copy(update=inherited),
-        inputs={key: value for key, value in inputs.items() if value is not None},
-        folder=setup.work_dir,
-        permissions=parent.permissions,
-        sandbox=parent.sandbox or ("auto" if setup.sandboxed else ""),
-        merge=MergeOptions(
-            into=node.merge_into, strategy=node.merge_strategy, auto=node.auto_merge
-        ),
-        hand_back=parent.hand_back,
-    )
-
-
 def _start(here: Here, node: Subbot) -> Child:
     run = here.run
     if run.state.depth >= MAX_DEPTH:
@@ -101,6 +81,22 @@ def _start(here: Here, node: Subbot) -> Child:
         report=Report(run_id=run_id), ceilings=ceilings, check_at=run.now + _CHECK_EVERY
     )
     return here.visit.child
+
+
+def _take_in_merges(here: Here, report: Report) -> None:
+    """The nodes that follow expect the child's commits, so a failed merge stops the run once."""
+    merges, state = report.merges, here.run.state
+    report.merges = []
+    for merge in merges:
+        here.emit("subbot_merge", **merge)
+    if state.depth:
+        state.subbot_merges = [*state.subbot_merges, *merges][-LISTED_MERGES:]
+    for merge in merges:
+        if merge["child_run_id"] == report.run_id and merge["merge_status"] == "failed":
+            raise NodeError(
+                f"sub-bot run {report.run_id} has finished; {merge['error']}. Merge them yourself "
+                "if you want them: a resume goes on from here, and merges nothing"
+            )
 
 
 def _mirror_gates(here: Here, report: Report) -> None:

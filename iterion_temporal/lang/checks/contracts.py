@@ -82,6 +82,10 @@ def check_subbot(parent: Bot, node: Item, child: Bot) -> Findings:
         if required and port.name not in node["with"]:
             message = f"the contract of {source} requires {quoted(port.name)}"
             yield warning("C255", node.key.span, message, "give it in 'with'")
+    reviewed = any(gate.get("interaction") == "review" for gate in child.of_kind("human"))
+    if (reviewed or child.workflow.get("worktree") == "auto") and not node.get("isolated"):
+        message = f"{source} expects a worktree of its own, and will work in its parent's folder"
+        yield warning("L019", node.key.span, message, "add 'isolated: true'")
     schema = parent.schema(node, "output")
     for field in schema.items if schema and contract else ():
         if contract and contract["outputs"][field.name].data != field.data:
