@@ -24,6 +24,7 @@ from iterion_temporal.errors import NodeError
 from iterion_temporal.store import Store
 from iterion_temporal.told import Told
 
+from . import servers
 from .commands.handler import run_command
 from .context import Plan, StepContext
 from .effects import Effects
@@ -49,7 +50,11 @@ class Activities:
 
     async def janitor(self, client: Client) -> None:
         """Runs until it is cancelled."""
-        await patrol(client, self._store, self._effects)
+        servers.clients.append(client)
+        try:
+            await patrol(client, self._store, self._effects)
+        finally:
+            servers.clients.remove(client)
 
     def _define_step(self, name: str) -> Callable[..., Any]:
         @activity.defn(name=name)

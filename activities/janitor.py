@@ -41,7 +41,7 @@ async def patrol(client: Client, store: Store, effects: Effects) -> None:
                 await asyncio.gather(*(effects.stop(steps[key]) for key in keys))
                 for key in keys:
                     effects.running.pop(key, None)
-        await servers.release_ended(client)
+        await servers.release_ended()
         left_behind = await asyncio.to_thread(_still_running, left_behind)
 
 

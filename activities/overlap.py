@@ -6,7 +6,7 @@ from temporalio import activity
 from temporalio.service import RPCError
 
 from iterion_temporal.contracts import schedule_of
-from iterion_temporal.errors import NodeError
+from iterion_temporal.errors import IterionError
 
 
 async def refuse_overlap(run_id: str) -> None:
@@ -20,4 +20,6 @@ async def refuse_overlap(run_id: str) -> None:
                 own = await client.get_workflow_handle(run_id).describe()
                 other = await client.get_workflow_handle(listed.id).describe()
                 if not other.close_time and other.start_time < own.start_time:
-                    raise NodeError(f"not started: run {other.id} of this schedule is still open")
+                    raise IterionError(
+                        f"not started: run {other.id} of this schedule is still open"
+                    )

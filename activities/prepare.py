@@ -24,7 +24,6 @@ from .context import Plan
 from .furnishing import furnish
 from .overlap import refuse_overlap
 from .plans import Plans, Record
-from .servers import make_way_for
 from .worktrees import close_if_unused, open_worktree, working_folder
 
 _CLUSTER_HEARTBEAT_TIMEOUT = 30
@@ -97,11 +96,12 @@ async def _set_up(
             )
         notes += [Note(type="warning", data={"message": message}) for message in warnings]
     work_dir = Path(folders["PROJECT_DIR"])
-    if request.is_subbot and not previous:  # no command has launched it, and read its bundle's
-        bundled = await asyncio.to_thread(attach, launch.program, {}, store.blobs)
-        launch = launch.model_copy(update={"attachments": bundled})
-    attachments = await furnish(store, run_id, launch, work_dir, folders, notes)
-    attachments = {**(previous.attachments if previous else {}), **attachments}
+    laid_out = previous.attachments if previous else {}
+    bundled = {name for name, each in launch.program.attachments.items() if each.bundled}
+    if request.is_subbot and bundled - laid_out.keys():  # no command has read these for it
+        attached = await asyncio.to_thread(attach, launch.program, {}, store.blobs)
+        launch = launch.model_copy(update={"attachments": attached})
+    attachments = await furnish(store, run_id, launch, work_dir, folders, notes) | laid_out
     sandboxed = sandbox_for(launch, None, env) is not None
     files = secret_paths(
         launch.program, store.private / "runs" / run_folder_name(run_id), sandboxed
@@ -135,18 +135,14 @@ async def _set_up(
         return plans.save(record, environment)
 
     plan = await asyncio.to_thread(save)
-    if not previous:
-        await _get_servers_ready(plan, environment, request.is_subbot)
+    bots = (plan.program, *plan.program.subbots.values())
+    # A sub-bot's tools were checked with its parent's.
+    if not (previous or request.is_subbot) and any(bot.mcp_servers for bot in bots):
+        await _check_tools(plan, environment)
     return plan.setup
 
 
-async def _get_servers_ready(plan: Plan, environment: Environment, is_subbot: bool) -> None:
-    bots = (plan.program, *plan.program.subbots.values())
-    if not (servers := [server for bot in bots for server in bot.mcp_servers.values()]):
-        return
-    await make_way_for(activity.client(), servers)
-    if is_subbot:
-        return  # its tools were checked with its parent's
+async def _check_tools(plan: Plan, environment: Environment) -> None:
     from .tools.checking import check_served_tools
 
     try:

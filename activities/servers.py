@@ -32,9 +32,10 @@ class Connection(Protocol):
 
 
 connections: dict[tuple[object, ...], Connection] = {}
+clients: list[Client] = []  # of this process's workers, since a step's effect has none
 
 
-async def release_ended(client: Client) -> None:
+async def release_ended() -> None:
     """The longer a connection has been idle, the less often its run is asked about."""
     now = time.monotonic()
     due = [
@@ -42,21 +43,21 @@ async def release_ended(client: Client) -> None:
         for each in connections.values()
         if now - each.asked_at >= min(each.asked_at - each.used_at, _LONGEST_UNASKED)
     ]
-    await _release(client, due, ENDS)
+    await _release(due, ENDS)
 
 
-async def make_way_for(client: Client, servers: Collection[McpServer]) -> None:
-    """A run that starts takes these servers over from runs that have stopped, too."""
-    same = [each for each in connections.values() if each.written in servers]
-    await _release(client, same, (*ENDS, "failed_resumable", "cancelled"))
+async def make_way_for(new: Connection) -> None:
+    """A run that needs a server takes it over from runs that have stopped, too."""
+    same = [c for c in connections.values() if c.written == new.written and c.run_id != new.run_id]
+    await _release(same, (*ENDS, "failed_resumable", "cancelled"))
 
 
 async def disconnect(run_id: str) -> None:
     await asyncio.gather(*[each.close() for each in connections.values() if each.run_id == run_id])
 
 
-async def _release(client: Client, held: Iterable[Connection], statuses: Collection[str]) -> None:
-    async def release(connection: Connection) -> None:
+async def _release(held: Iterable[Connection], statuses: Collection[str]) -> None:
+    async def release(client: Client, connection: Connection) -> None:
         connection.asked_at = time.monotonic()
         with suppress(RPCError):  # it is closed anyway, once it has been idle for long enough
             run = await client.get_workflow_handle(connection.run_id).describe()
@@ -64,4 +65,5 @@ async def _release(client: Client, held: Iterable[Connection], statuses: Collect
             if is_over and not connection.users:
                 await connection.close()
 
-    await asyncio.gather(*(release(each) for each in held if not each.users))
+    idle = [each for each in held if not each.users]
+    await asyncio.gather(*(release(client, each) for client in clients for each in idle))

@@ -61,7 +61,6 @@ class RunInput(Frozen):
     # Believed only from a parent or from continue-as-new, for which the server vouches.
     launch_id: str = ""
     parent: str = ""  # of a sub-bot that was reopened, which Temporal no longer knows as a child
-    heard: int = 0  # a sub-bot: the number of its parent's last order
 
 
 class Changes(Frozen):

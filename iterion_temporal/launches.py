@@ -107,7 +107,7 @@ def withhold_secrets(
                     f"the value of secret '{name}' would have to travel through Temporal; on a "
                     f'cluster, declare it as "${{{name.upper()}}}" and set that on the workers'
                 )
-            if value != placeholder(name):
+            if value not in map(placeholder, bot.secrets):
                 withheld[key] = value
             secrets[name] = secret.model_copy(update={"value": key})
         return bot.model_copy(update={"secrets": secrets})

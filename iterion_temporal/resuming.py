@@ -30,6 +30,11 @@ def changes_for(
     execution: Execution, options: ResumeOptions, connection: Connection
 ) -> tuple[Changes, Environment]:
     check_budget(options.budget)
+    if execution.parent and (options.force or options.file):
+        raise IterionError(
+            f"run {execution.run_id} is a sub-bot's, and gets its source from its parent: "
+            f"iterion resume --run-id {execution.parent} --force"
+        )
     launch = Launch.model_validate(execution.launch)
     earlier = load_environment(connection.store, execution.launch_id) if connection.local else None
     withheld, edited = dict(earlier.withheld if earlier else {}), None

@@ -6,7 +6,7 @@ are abandoned at birth, and the two talk by signals, addressed by run id.
 
 import asyncio
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from typing import Any
 
@@ -47,6 +47,11 @@ class Children:
     def _batch(self) -> int:
         programs = sum(size_of(plain(bot)) for bot in self._machine.program.subbots.values())
         return max(1, _BYTES_STARTING // (programs + INLINE_BYTES))
+
+    @cached_property
+    def _programs(self) -> asyncio.Semaphore:
+        """An order that carries a program weighs as much as a start."""
+        return asyncio.Semaphore(self._batch)
 
     def hear(self, report: Report, launch_id: str) -> None:
         """One that no node waits for was started in a past that Temporal's Reset has undone."""
@@ -119,15 +124,13 @@ class Children:
             permissions=self._machine.launch.permissions,
             program=effect.program,
         )
-        await workflow.get_external_workflow_handle(effect.run_id).signal(ORDER, plain(order))
+        async with self._programs if effect.program else nullcontext():
+            await workflow.get_external_workflow_handle(effect.run_id).signal(ORDER, plain(order))
 
 
 class Parent:
-    def __init__(
-        self, run_id: str, machine: Machine, heard: int, changed: Callable[[], None]
-    ) -> None:
+    def __init__(self, run_id: str, machine: Machine, changed: Callable[[], None]) -> None:
         self.run_id, self._machine, self._changed = run_id, machine, changed
-        self.heard = heard
         self.is_busy = False
         self.is_informed = False
         self.wants_closing = False
@@ -139,7 +142,7 @@ class Parent:
 
     def obey(self, order: Order) -> None:
         machine = self._machine
-        self.heard, self._told, machine.state.ceilings = order.number, None, order.ceilings
+        self._told, machine.state.heard, machine.state.ceilings = None, order.number, order.ceilings
         launch = order.applied_to(machine.launch)
         if launch != machine.launch and not machine.inherit(launch, order.gate):
             return
@@ -166,7 +169,7 @@ class Parent:
         if (news != self._told or overdue) and not self.is_busy:
             self._told_at = workflow.time()
             self._told, self.is_busy, self.is_informed = news, True, False
-            report = plain(self._machine.report(self.heard))
+            report = plain(self._machine.report(state.heard))
             asyncio.create_task(self._send(report))  # noqa: RUF006
 
     async def _send(self, report: JsonObject) -> None:

@@ -62,7 +62,7 @@ class BotRun:
         self._dispatcher = Dispatcher(self.journal)
         self._children = Children(self.machine, self._changed)
         parent = info.parent.workflow_id if info.parent else input.parent
-        self._parent = Parent(parent, self.machine, input.heard, self._changed) if parent else None
+        self._parent = Parent(parent, self.machine, self._changed) if parent else None
         self._has_changed = self._closing = self._program_changed = False
         self._preparing: asyncio.Task[Any] | None = None
         self._prepared_for = ""
@@ -194,7 +194,6 @@ class BotRun:
             previous=workflow.info().run_id,
             launch_id=self.launch_id,
             parent=self._parent.run_id if self._parent else "",
-            heard=self._parent.heard if self._parent else 0,
         )
         workflow.continue_as_new(
             plain(input),

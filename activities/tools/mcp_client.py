@@ -30,7 +30,7 @@ from ..commands.bubblewrap import confine
 from ..context import Plan
 from ..messages import Image, Parts, text_of
 from ..networking import Route
-from ..servers import connections
+from ..servers import connections, make_way_for
 from .bench import Bench, ToolError
 from .definitions import Tool
 from .mcp_servers import expanded_servers
@@ -63,6 +63,8 @@ class _Connection:
 
     async def _serve(self, plan: Plan, server: McpServer) -> None:
         try:
+            if server.transport == "stdio":
+                await make_way_for(self)
             async with (
                 asyncio.timeout(_START_SECONDS) as starting,
                 mcp.Client(_transport(plan, server, self.log)) as client,

@@ -7,7 +7,9 @@ from . import budget
 from .lineage import program_of_child
 from .run import Run, TellChild
 from .state import Branch, Report
-from .steps import Failure
+from .steps import NO_ENVIRONMENT, Failure
+
+_ENDING = ("cancel", "close")
 
 
 def is_running(branch: Branch) -> bool:
@@ -28,9 +30,11 @@ def tell_child(
     child.orders += 1
     child.ceilings = budget.ceilings_for_child(run, child.report.spend)
     node, program = run.program.nodes[branch.visit.node], None
+    # After Temporal's Reset of the parent, the child may hold a program from a future now undone.
+    unvouched = child.report.failure and child.report.failure.code == NO_ENVIRONMENT
+    if (child.edited or unvouched) and isinstance(node, Subbot) and action not in _ENDING:
+        program = program_of_child(run.program, node)
     if action in ("answer", "resume"):
-        if child.edited and isinstance(node, Subbot):
-            program = program_of_child(run.program, node)
         child.report.status, child.report.failure = "running", None
         child.report.gates = [other for other in child.report.gates if other.id != gate]
     run.effects.append(
@@ -54,6 +58,7 @@ def receive(run: Run, report: Report) -> None:
     # One that crossed an order on its way says nothing about what the child does now.
     if report.heard >= child.orders or report.status in ("finished", "failed"):
         child.report = report
+        child.edited &= report.status not in ("running", "paused_waiting_human")
     else:
         before.spend = report.spend
     if is_running(branch) and child.ceilings != budget.ceilings_for_child(run, report.spend):

@@ -16,10 +16,13 @@ def relaunch(run: Run, launch: Launch, keep: Gate | None = None) -> None:
         for branch in run.state.branches.values():
             _carry(run, branch, new, keep)
         run.state.leases = {}
-    new_rules = launch.permissions != run.launch.permissions
+    concerns_children = new != old or launch.permissions != run.launch.permissions
     run.load(launch)
-    for branch in filter(is_running, run.state.branches.values()) if new_rules else ():
-        tell_child(run, branch, "report")  # the others hear of them when they go on
+    for branch in run.state.branches.values() if concerns_children else ():
+        # A child that is stopped, or is being answered, hears of it with the order to go on.
+        child, answered = branch.visit.child, keep and keep.branch == branch.id
+        if child and child.report.status in ("running", "paused_waiting_human") and not answered:
+            tell_child(run, branch, "report")
 
 
 def _twin(index: int, old: Program, new: Program) -> int | None:

@@ -104,7 +104,7 @@ class Child(Record):
     orders: int = 0
     ceilings: list[Ceiling] = []
     check_at: float = 0
-    edited: bool = False  # its program is no longer the one that it was started with
+    edited: bool = False  # it has yet to go on with a new program
 
 
 class Visit(Record):
@@ -217,6 +217,7 @@ class RunState(Record):
     spend: Spend = Spend()
     ceilings: list[Ceiling] = []
     depth: int = 0
+    heard: int = 0  # a sub-bot: the number of its parent's last order
     seconds: float = 0  # spent running, up to `running_since`
     running_since: float = 0
     timed_out: bool = False

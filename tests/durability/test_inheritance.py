@@ -22,6 +22,26 @@ def bash(command):
 
 
 SHELL_AGENT = f"agent work:\n  {MODEL}\n  tools: [bash]\n"
+TWO_CHILDREN = """
+    router split:
+      mode: fan_out_all
+    subbot a:
+      source: "child.bot"
+      isolated: true
+    subbot b:
+      source: "child.bot"
+      isolated: true
+    tool join:
+      await: wait_all
+      command: `true;`
+    workflow main:
+      entry: split
+      split -> a
+      split -> b
+      a -> join
+      b -> join
+      join -> done
+"""
 MERGED = subbot("isolated: true", "auto_merge: true")
 
 
@@ -63,14 +83,56 @@ def test_rules_given_at_a_resume_hold_in_a_sub_bot_that_has_started(bot, models)
     assert bot.lines() == [] and "Permission denied" in models.requests[-1].tool_results[0]
 
 
-def test_a_parent_s_secret_keeps_its_limits_even_if_the_child_reuses_its_name(bot, models):
+@pytest.mark.parametrize("variable", ["OTHER", "DEPLOY"])
+def test_a_parent_s_secret_keeps_its_limits_if_the_child_reuses_its_name(bot, models, variable):
     bot.iterion.env |= {"DEPLOY": "the parent's value", "OTHER": "the child's value"}
-    own = 'secrets:\n  deploy: "${OTHER}"\n'
+    own = f'secrets:\n  deploy: "${{{variable}}}"\n'
     bot.iterion.write("child.bot", chain(SHELL_AGENT, tool("say", "printenv DEPLOY"), head=own))
     models.load({"": [bash("echo [$(printenv DEPLOY)] >> log"), DONE]})
     head = 'secrets:\n  deploy:\n    value: "${DEPLOY}"\n    sinks: [command]\n'
     said = bot.run(chain(subbot(), head=head))["outputs"]["helper"]["result"]
     assert bot.lines() == ["[]"] and said.startswith("__ITERION_SECRET_")
+
+
+def test_a_parent_s_secret_reaches_a_child_s_of_the_same_name_also_after_an_edit(bot):
+    head = 'vars:\n  tok: string\nsecrets:\n  token: "{{vars.tok}}"\n  twin: "{{vars.tok}}"\n'
+    use = tool("use", "echo {{secrets.token}} {{secrets.twin}} >> log")
+    bot.iterion.write("child.bot", chain(use, head=head))
+    parent = chain(GATE, use, subbot('with { tok: "{{vars.tok}}" }'), head=head)
+    bot.run(parent, "--var", "tok=the-real-value")
+    bot.resume("--force", "--answer", "ok=yes")
+    assert bot.lines() == ["the-real-value the-real-value"] * 2
+
+
+def test_changes_reach_a_sub_bot_that_waits_at_another_gate(bot):
+    def write_child(word):
+        say = tool("say", f"echo {word} >> {bot.iterion.project}/log")
+        bot.iterion.write("child.bot", chain(GATE, say))
+
+    write_child("old")
+    make_repository(bot.iterion)
+    first, second = bot.run(TWO_CHILDREN)["gates"]
+    write_child("new")
+    bot.resume("--force", "--gate", first["id"], "--answer", "ok=yes")
+    assert (
+        "from its parent"
+        in bot.iterion("resume", "--run-id", second["child_run_id"], "--force").stderr
+    )
+    bot.temporal.signal(
+        second["child_run_id"], "answer", {"gate": second["id"], "answers": {"ok": 1}}
+    )
+    bot.reaches("finished")
+    assert bot.lines() == ["new", "new"]
+
+
+def test_a_parent_that_has_renewed_hears_a_child_that_was_reopened(bot):
+    bot.iterion.env["ITERION_STEPS_PER_EXECUTION"] = "1"
+    bot.iterion.write("child.bot", chain(*(GATE.replace("gate", name) for name in "abc")))
+    bot.run(chain(subbot()))
+    child = bot.resume("--answer", "ok=yes")["gates"][0]["child_run_id"]
+    bot.temporal("terminate", child)
+    bot.iterion.json("resume", "--run-id", child, "--answer", "ok=yes")
+    bot.until(lambda run: [gate["node"] for gate in run["gates"]] == ["c"])
 
 
 def test_a_sub_bot_has_the_attachments_of_its_bundle(bot):

@@ -117,7 +117,8 @@ def test_a_firing_that_is_resumed_overlaps_no_other(private_iterion):
     recovery = iterion.json("resume", "--all")
     assert (recovery["resumed"], list(recovery["skipped"])) == ([later], [earlier])
     until(lambda: iterion.json("inspect", "--status", "running"))
-    assert f"{later} of this schedule is still open" in iterion("schedule", "run", "n").stdout
+    refused = iterion("schedule", "run", "n", "--json").json
+    assert refused["status"] == "failed" and f"{later} of this schedule is" in refused["error"]
     hold.unlink()
     assert iterion.json("inspect", "--run-id", later, "--follow")["run"]["status"] == "finished"
     assert len(logged(iterion.project)) == 3
