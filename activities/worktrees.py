@@ -263,12 +263,16 @@ def _bring_home(
     target = start if target == "current" else target
     strategy = options.strategy or work.strategy or "squash"
     tip = target if target == "HEAD" else f"refs/heads/{target}"
-    landed = {old: commit for old, commit in ledger.landings if git.contains(tip, commit)}
+    landings, earlier = ledger.landings, work.merged or {}
+    if not landings and earlier.get("merged_commit"):  # by the run that this one is a fork of
+        landings = [(earlier["final_commit"], earlier["merged_commit"])]
+    landed = {old: commit for old, commit in landings if git.contains(tip, commit)}
     try:
         if not (commit := landed.get(head)):
             # A parent run may well have unfinished work, and git refuses to overwrite any of it.
             merging.check_ready(git, target, clean=target != "HEAD")
-            squashed = next((old for old in reversed(landed) if git.contains(head, old)), "")
+            last = next(reversed(landed), "")
+            squashed = last if last and not git.contains(head, landed[last]) else ""
             commit = merging.merged_commit(git, head, strategy, message, squashed)
             ledger.landings.append((head, commit))
             ledger.save()

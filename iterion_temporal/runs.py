@@ -236,6 +236,16 @@ class Run:
             if options.force and is_edited(Launch.model_validate(execution.launch), options):
                 raise IterionError(f"run {self.id} is going; cancel it first to change its source")
             return False
+        gates = execution.summary.gates
+        if answers and "__review_action" in answers and not gates and not execution.closed:
+            raise IterionError(
+                f"run {self.id} has no open review gate, and a decision stands once it is given; "
+                "resume without it, or `iterion fork` at the gate to be asked again"
+            )
+        if answers and gates and not gate and status in STOPS[1:]:  # a question outlasts a stop
+            await self._move_on(execution, options, answers, gate_to_answer(gates, "")["id"])
+            await self.resume(options)
+            return True
         try:
             go_on = self._reopen if execution.closed else self._move_on
             return await go_on(execution, options, answers, gate)

@@ -141,7 +141,7 @@ async def _open(context: StepContext, brief: Brief, speaker: Agent, target: Targ
         corrections=brief.corrections,
         message=task,
         session=session,
-        fork=speaker.session == "fork",
+        fork=True,  # another branch, or a fork of the run, may go on from the same point
         degraded=session != brief.session,
         hop=max(0, served.index(brief.session_fingerprint) - 1) if session else 0,
     )

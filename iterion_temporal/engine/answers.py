@@ -13,6 +13,7 @@ from .state import Gate
 from .values import as_text, fits_inline, parse_json
 
 MAX_ANSWER_BYTES = 256_000
+MERGE_STRATEGY = "__review_merge_strategy"
 
 
 def checked_answers(gate: Gate, given: Json) -> JsonObject:
@@ -27,6 +28,8 @@ def checked_answers(gate: Gate, given: Json) -> JsonObject:
     if error := best_match(Draft202012Validator(schema).iter_errors(answers)):
         field = f"'{error.path[0]}': " if error.path else ""
         raise Refused(f"gate {gate.id}: {field}{error.message[:300]}")
+    if (strategy := answers.get(MERGE_STRATEGY) or "squash") not in ("squash", "merge"):
+        raise Refused(f"gate {gate.id}: {MERGE_STRATEGY} is squash or merge, not {strategy!r:.80}")
     if gate.kind == "human" and not answers.keys() & properties.keys():
         # Extra keys are welcome, but a slip of the finger must not pass for a decision.
         for key in answers:

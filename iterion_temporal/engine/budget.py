@@ -55,8 +55,11 @@ def _levels(run: Run) -> list[tuple[str, float, float]]:
 
 
 def left(run: Run, dimension: str) -> float | None:
-    levels = _levels(run)
-    return min((limit - spent for name, spent, limit in levels if name == dimension), default=None)
+    """Until `check` refuses."""
+    rooms = (
+        limit * _HARD_LIMIT - spent for name, spent, limit in _levels(run) if name == dimension
+    )
+    return min(rooms, default=None)
 
 
 def _event(dimension: str, spent: float, limit: float) -> JsonObject:

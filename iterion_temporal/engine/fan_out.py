@@ -3,7 +3,7 @@
 from collections import Counter
 
 from ..errors import NodeError
-from ..lang.ir import Agent, JsonObject, Router, Subbot, Tool
+from ..lang.ir import Agent, Human, JsonObject, Router, Subbot, Tool
 from .halting import discard, interrupt, is_quiet
 from .here import Here
 from .routing import cross
@@ -24,6 +24,8 @@ def split(here: Here, edges: list[int], items: list[JsonObject] | None = None) -
     def writes(name: str) -> bool:
         if isinstance(node := run.program.nodes[name], Agent):
             return node.name in run.setup.writers
+        if isinstance(node, Human):  # it merges the worktree, which must stay as it was shown
+            return node.interaction == "review" and run.setup.worktree is not None
         return (isinstance(node, Tool) and not node.parallel_safe) or (
             isinstance(node, Subbot) and not node.isolated
         )
@@ -84,10 +86,23 @@ def advance(here: Here) -> None:
     if fan_out.failure and is_quiet(run, here.branch):
         raise NodeError(fan_out.failure.message, fan_out.failure.code)
     here.proceed()
+    is_lane = bool(here.branch.parent)
+    if (
+        is_lane
+        and here.branch.parked
+        and (fan_out.queued or "slot" in _waits_of_lanes(run, fan_out))
+    ):
+        raise Waiting("slot")
     _admit(here, fan_out)
+    if is_lane and _waits_of_lanes(run, fan_out) == {"event"}:
+        raise Waiting("event")  # it gives up its turn, as all its own lanes have
     if fan_out.live or fan_out.queued:
         raise Waiting("branches")
     _join(here, fan_out)
+
+
+def _waits_of_lanes(run: Run, fan_out: FanOut) -> set[str]:
+    return {run.state.branches[fan_out.lanes[index].id].waits for index in fan_out.live}
 
 
 def _collect(here: Here, fan_out: FanOut, index: int, tolerant: bool) -> None:

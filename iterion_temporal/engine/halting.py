@@ -89,6 +89,7 @@ def revive(run: Run) -> None:
             for tag, outcome in visit.results.items()
             if not outcome.failure and not tag.startswith("?")
         }
+        visit.forget_last_check()
         visit.progress.pop("repeats", None)
         visit.progress.pop("calls", None)
         for talk in visit.talks.values():

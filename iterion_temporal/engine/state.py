@@ -131,6 +131,10 @@ class Visit(Record):
     acted: bool = False
     cut_off: str = ""  # the key of the last step whose outcome is unknown
 
+    def forget_last_check(self) -> None:
+        """What was cut off after it may have met the postcondition, so that is asked again."""
+        self.results.pop(self.progress.get("last check", ""), None)
+
     def afresh(self) -> "Visit":
         return Visit(node=self.node, edges=self.edges, absent=self.absent)
 

@@ -7,11 +7,11 @@ far as they ever got: their work does not depend on the visit, and must not be d
 from dataclasses import dataclass
 
 from ..engine.machine import Machine
-from ..engine.state import TRUNK, Branch, FanOut, Halt, Results, Talk
+from ..engine.state import TRUNK, Branch, FanOut, Halt, Lane, Results, Talk
 from ..engine.state import Visit as Arrival
 from ..errors import IterionError
 from ..history import Execution
-from ..lang.ir import JsonObject
+from ..lang.ir import Emit, JsonObject, Wait
 from ..launching import nonce
 from .replaying import copy_of, watch_replay
 from .visits import Visit
@@ -90,32 +90,51 @@ def _adopt_siblings(machine: Machine, late: Machine, own: Branch, with_writers: 
     fan_out, later = branches[own.parent].fan_out, ended and ended.fan_out
     if not fan_out or not later:
         return
-    for index, lane in enumerate(later.lanes):
-        got_on = lane.results or index in later.live
-        if not got_on or (lane.writes and not with_writers) or _follows(fan_out, index, own.id):
-            continue
+    done = {
+        index: [lane.results] if lane.results else [m.results for m in _members(late, lane)]
+        for index, lane in enumerate(later.lanes)
+        if lane.results or index in later.live
+    }
+    lanes = enumerate(later.lanes)
+    again = {i for i, lane in lanes if lane.id == own.id or (lane.writes and not with_writers)}
+    for index in sorted(done.keys() - _with_followers(machine, later, done, again)):
+        lane = later.lanes[index]
         if index in fan_out.live:
             for member in machine.subtree(branches[lane.id]):
                 del branches[member.id]
         fan_out.lanes[index] = lane
         fan_out.queued = [other for other in fan_out.queued if other != index]
         fan_out.live = [other for other in fan_out.live if other != index]
-        members = [] if lane.results else late.subtree(late.state.branches[lane.id])
+        members = _members(late, lane)
         fan_out.live += [index] * bool(members)
         branches.update({member.id: member for member in members})
-        for results in [lane.results] if lane.results else [m.results for m in members]:
+        for results in done[index]:
             _adopt_counters(machine, late, results)
 
 
-def _follows(fan_out: FanOut, index: int, own: str) -> bool:
-    """Whether the lane is the fork's own, or waits for that."""
-    seen, pending = {index}, [index]
-    while pending:
-        if (lane := fan_out.lanes[pending.pop()]).id == own:
-            return True
-        pending += set(lane.after) - seen
-        seen.update(lane.after)
-    return False
+def _members(machine: Machine, lane: Lane) -> list[Branch]:
+    return [] if lane.results else machine.subtree(machine.state.branches[lane.id])
+
+
+def _with_followers(
+    machine: Machine, fan_out: FanOut, done: dict[int, list[Results]], again: set[int]
+) -> set[int]:
+    """The lanes that run `again`, and those that depend on them or have heard their events."""
+
+    def events(index: int, kind: type[Emit | Wait]) -> set[str]:
+        nodes = (machine.program.nodes[n] for r in done.get(index, ()) for n in r.outputs)
+        return {n.event for n in nodes if isinstance(n, kind)} - machine.state.emitted.keys()
+
+    heard, latest = {index: events(index, Wait) for index in done}, again
+    while latest:
+        said = {event for index in latest for event in events(index, Emit)}
+        latest = {
+            index
+            for index in done.keys() - again
+            if heard[index] & said or latest.intersection(fan_out.lanes[index].after)
+        }
+        again = again | latest
+    return again
 
 
 def _adopt_counters(machine: Machine, late: Machine, results: Results) -> None:
@@ -147,7 +166,7 @@ def _make_fresh(machine: Machine) -> None:
             gate, posted.gate = gates[posted.gate], f"{posted.node}-{nonce()[-8:]}"
             machine.open_gate(gate.model_copy(update={"id": posted.gate}))
     state.setup, state.prepared, state.timed_out = None, False, False
-    state.depth, state.ceilings, state.leases, state.merge = 0, [], {}, None
+    state.depth, state.ceilings, state.leases = 0, [], {}
     state.status, state.halt = (
         "running",
         Halt(status="cancelled", reason="a fork; resume starts it"),

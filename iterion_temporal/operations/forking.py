@@ -47,6 +47,8 @@ async def fork(parent: Run, choice: Choice, options: ForkOptions) -> tuple[Run, 
     visit, run = choice.among(record.visits), Run(parent.connection, new_run_id())
     if options.turn and options.rewind_code:
         raise IterionError("--rewind-code goes back to where the node began, so it takes no --turn")
+    if options.turn and any(d["backend"] != "claw" for d in visit.said("delegate_started")):
+        raise IterionError("an agent CLI's session cannot go back to a turn; omit --turn")
     rewound = await rewind_to(record.executions, visit, options.turn, old_code=options.rewind_code)
     machine = rewound.machine
     if (folder := machine.launch.folder) and not os.path.isdir(folder):

@@ -7,6 +7,8 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from harness import until
+from small_bots import chain
 
 CLAUDE, GPT = "anthropic/claude-sonnet-4-6", "openai/gpt-5.4-mini"
 DONE = {"text": "done"}
@@ -127,3 +129,13 @@ def test_personal_data_is_kept_from_the_model_and_put_back(iterion, models):
     run = iterion.json("run", "main.bot", "--var", "text=Write to zoé@example.org")
     assert "Write to" in models.requests[0].user and "example.org" not in models.requests[0].user
     assert run["outputs"]["show"]["text"] == "Write to zoé@example.org"
+
+
+def test_a_question_can_still_be_answered_after_the_wait_for_it_has_timed_out(iterion, models):
+    asking = f'agent work:\n  model: "{CLAUDE}"\n  interaction: async\n'
+    iterion.write("main.bot", chain(asking, 'await_answers replies:\n  timeout: "1s"\n'))
+    models.load({"": [call("ask_user_async", question="Colour?"), DONE]})
+    run_id = iterion("run", "main.bot", "--json").json["run_id"]
+    until(lambda: iterion.status(run_id) == "failed_resumable")
+    result = iterion.json("resume", "--run-id", run_id, "--answer", "ask_user_response=teal")
+    assert result["outputs"]["replies"]["answers"][0]["answer"] == "teal"

@@ -32,7 +32,7 @@ def test_reply_that_breaks_its_schema_is_corrected_without_redoing_the_work(cli,
 
 def test_sessions_fork_and_continue_and_each_node_pays_only_for_itself(cli, bot, models):
     models.load({"": [{"text": "first answer"}, {"text": "forked answer"}, {"text": "more"}]})
-    sessions = {"forked": "fork", "heir": "inherit", "orphan": "inherit"}
+    sessions = {"forked": "inherit", "heir": "fork", "orphan": "inherit"}
     ours = 'with { _session_id: "{{outputs.work._session_id}}" }'
     outputs = bot.write(
         more=PROMPTS + "".join(FOLLOWER.format(name=n, session=s) for n, s in sessions.items()),
@@ -42,7 +42,7 @@ def test_sessions_fork_and_continue_and_each_node_pays_only_for_itself(cli, bot,
             orphan -> done""",
     ).run()["outputs"]
     ids = [outputs[node]["_session_id"] for node in ("work", *sessions)]
-    assert ids[0] == ids[2] and len(set(ids)) == 3 and outputs["orphan"]["_session_degraded"]
+    assert len(set(ids)) == 4 and outputs["orphan"]["_session_degraded"]
     _, forked, heir, orphan = (json.dumps(request.body) for request in models.requests)
     assert "first answer" in forked and "Rules of the follower" in forked
     assert "first answer" in heir and "forked answer" not in heir and "first answer" not in orphan

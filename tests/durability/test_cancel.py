@@ -93,3 +93,12 @@ def test_the_timeout_flag_stops_the_run_once(bot):
 def test_a_timeout_is_named_with_its_length(bot):
     result = bot.run(chain(tool("slow", "sleep 60")), "--timeout", "1s")
     assert "--timeout of 1s passed" in result["error"]
+
+
+def test_a_verified_action_that_was_cancelled_is_checked_before_it_runs_again(bot):
+    paying = tool("pay", "echo paid >> log; sleep 60") + '  postcondition: "test -s log"\n'
+    bot.run(chain(paying), "--detach")
+    until(bot.lines)
+    bot.iterion.json("cancel", "--run-id", bot.id)
+    bot.reaches("cancelled")
+    assert bot.resume()["status"] == "finished" and bot.lines() == ["paid"]

@@ -6,6 +6,7 @@ from simulation import Simulation, failure, reply
 
 from iterion_temporal.contracts import plain
 from iterion_temporal.engine.state import Report
+from iterion_temporal.engine.steps import Outcome, Question, Turn
 from iterion_temporal.lang.compiler import compile_source
 
 ITEMS = """
@@ -244,3 +245,92 @@ def test_a_sub_bot_that_spends_its_own_budget_fails_only_its_branch(tmp_path):
     child = run.other_effects[0].run_id
     run.ask("child_reported", Report(run_id=child, status="failed_resumable", failure=spent))
     assert run.status == "finished" and run.output("gather") == {"sizes": [-1]}
+
+
+NESTED_WAIT = """
+router outer:
+  mode: fan_out_all
+router inner:
+  mode: fan_out_all
+wait hear:
+  event: "built"
+  timeout: "5m"
+tool other:
+  command: "echo other"
+tool after:
+  command: "echo after"
+compute met:
+  await: wait_all
+  expr:
+    n: "1"
+tool build:
+  command: "echo build"
+emit say:
+  event: "built"
+tool tidy:
+  command: "echo tidy"
+compute end:
+  await: wait_all
+  expr:
+    n: "1"
+workflow w:
+  entry: outer
+  outer -> inner
+  outer -> build
+  inner -> hear
+  inner -> other
+  hear -> after
+  after -> met
+  other -> met
+  met -> end
+  build -> say
+  say -> tidy
+  tidy -> end
+  end -> done
+"""
+
+
+def test_a_fan_out_whose_lanes_all_wait_gives_up_its_turn_to_write_and_takes_it_again():
+    run = Simulation(NESTED_WAIT)
+    for node in ("other", "build", "tidy", "after"):
+        run.reload()
+        assert run.running == [node]
+        run.deliver(node, {})
+    assert run.status == "finished"
+
+
+ASKING_ITEMS = """
+tool plan:
+  command: "echo plan"
+router each:
+  mode: fan_out_each
+  over: "{{outputs.plan.jobs}}"
+agent ask:
+  model: "anthropic/claude-sonnet-4-6"
+  interaction: async
+await_answers replies:
+  from: ask
+  timeout: "5m"
+compute gather:
+  await: wait_all
+  expr:
+    n: "1"
+workflow w:
+  entry: plan
+  plan -> each
+  each -> ask
+  ask -> replies
+  replies -> gather
+  gather -> done
+"""
+
+
+def test_an_item_awaits_only_its_own_answers():
+    run = Simulation(ASKING_ITEMS)
+    run.deliver("plan", {"jobs": ["a", "b"]})
+    for name in "ab":
+        turn = Turn(conversation=name, next="end", posted=(Question(id="q", question=name),))
+        run.deliver("ask", Outcome(turn=turn, output={"text": "asked"}))
+    run.answer("ask", ask_user_response="for a")
+    assert [each["answer"] for each in run.output("replies")["answers"]] == ["for a"]
+    assert len(run.gates) == 1

@@ -193,3 +193,15 @@ def test_a_when_expression_that_raises_fails_the_node():
     run = Simulation(lone(TOOL) + '  a -> fail when "n > 1"')
     run.deliver("a", {"n": "one"})
     assert "a string and a number" in run.data("run_failed")[0]["error"]
+
+
+def test_a_fallback_hears_the_answers_that_the_failed_model_was_given():
+    fallback = '  fallbacks:\n    spare:\n      model: "openai/gpt-5.4-mini"\n'
+    run = Simulation(lone(AGENT + "  interaction: async\n" + fallback))
+    posted = Turn(conversation="c1", next="replies", posted=(Question(id="q", question="Colour?"),))
+    run.deliver("a", Outcome(turn=posted))
+    run.answer("a", ask_user_response="teal")
+    run.deliver("a", Outcome(turn=Turn(conversation="c2", next="model")))
+    run.deliver("a", failure("MODEL_UNAVAILABLE"))
+    run.deliver("a", Outcome(turn=Turn(conversation="c3", next="model")))
+    assert [reply.answer for reply in run.step("a").work.replies] == ["teal"]

@@ -125,3 +125,40 @@ def test_temporals_reset_goes_back_to_a_step_after_an_answered_gate(iterion):
     until(settled)
     assert logged(iterion.project) == ["first", "second", "second"]
     assert iterion.json("replay", "--run-id", run_id)["status"] == "finished"
+
+
+HEARD = """
+    router split:
+      mode: fan_out_all
+    human ask:
+      min_answers: 1
+    emit say:
+      event: "said"
+      with { word: "{{outputs.ask.word}}" }
+    wait hear:
+      event: "said"
+      timeout: "5m"
+    compute join:
+      await: wait_all
+      expr:
+        word: "outputs.hear.word"
+    workflow main:
+      entry: split
+      split -> ask
+      split -> hear
+      ask -> say
+      say -> join
+      hear -> join
+      join -> done
+"""
+
+
+def test_a_branch_that_had_heard_the_forked_one_waits_for_it_again(iterion):
+    iterion.write("heard.bot", HEARD)
+    run = ("--run-id", iterion.json("run", "heard.bot")["run_id"])
+    iterion.json("resume", *run, "--answer", "word=old")
+    fork = ("--run-id", iterion.json("fork", *run, "--node", "ask")["new_run_id"])
+    iterion.json("resume", *fork)
+    assert iterion.json("resume", *fork, "--answer", "word=new")["outputs"]["join"] == {
+        "word": "new"
+    }

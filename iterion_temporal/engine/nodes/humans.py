@@ -3,15 +3,15 @@
 from itertools import count
 
 from ...lang.ir import Field, Human, Json, JsonObject
+from ..answers import MERGE_STRATEGY
 from ..here import Here
 from ..schemas import object_schema
 from ..state import Gate
 from ..steps import Brief, Merge, ReadDiff
-from ..values import as_text, preview_of
 from .talks import NEEDS_HUMAN, ModelFailed, brief_for, talk
 
 _ACTION, _REPLY = "__review_action", "__review_reply"
-_MESSAGE, _STRATEGY = "__review_message", "__review_merge_strategy"
+_MESSAGE = "__review_message"
 _REVIEW_FIELDS = (
     Field(name=_ACTION, type="string", enum=("approve_merge", "request_changes", "reply")),
     Field(name=_REPLY, type="string"),
@@ -129,9 +129,11 @@ def _conclude(here: Here, node: Human, verdict: JsonObject, answers: JsonObject)
             kind="merge",
             merged=here.run.state.merge,
             message=answers.get(_MESSAGE, ""),
-            strategy=as_text(preview_of(answers.get(_STRATEGY))) or node.merge_strategy,
+            strategy=answers.get(MERGE_STRATEGY) or node.merge_strategy,
             into=node.merge_into,
         )
         here.run.state.merge = merge = here.perform("merge", lambda: work, "merge").output or {}
         here.emit("review_merged", **merge)
+    elif here.run.setup.worktree:  # so that the run's end does not merge what was turned down
+        here.run.state.merge = here.run.state.merge or {"merge_status": "skipped"}
     return output

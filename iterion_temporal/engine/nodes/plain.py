@@ -1,5 +1,9 @@
 """The nodes that need neither a model nor a command."""
 
+import re
+from itertools import pairwise
+from string import digits
+
 from ...errors import NodeError
 from ...lang.ir import AwaitAnswers, Compute, Emit, End, Field, Json, JsonObject, Wait
 from ..here import Here
@@ -53,7 +57,11 @@ def run_wait(here: Here, node: Wait) -> JsonObject:
 
 
 def run_await_answers(here: Here, node: AwaitAnswers) -> JsonObject:
-    asked = [posted for posted in here.run.state.posted if node.source in ("", posted.node)]
+    asked = [
+        posted
+        for posted in here.run.state.posted
+        if node.source in ("", posted.node) and not _is_another_item(here, posted.branch)
+    ]
     if not all(posted.answered for posted in asked):
         raise Waiting("event")
     return {
@@ -62,6 +70,16 @@ def run_await_answers(here: Here, node: AwaitAnswers) -> JsonObject:
             for p in asked
         ]
     }
+
+
+def _is_another_item(here: Here, branch: str) -> bool:
+    """Whether it works on another item of a `fan_out_each` than this branch does."""
+    for own, parent in pairwise(here.run.lineage(here.branch)):
+        if parent.fan_out and parent.fan_out.lanes[0].item is not None:
+            lane = re.match(rf"({re.escape(own.id.rstrip(digits))}\d+)(/|$)", branch)
+            if lane and lane[1] != own.id:
+                return True
+    return False
 
 
 def run_end(here: Here, node: End) -> JsonObject:

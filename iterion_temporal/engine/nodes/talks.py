@@ -1,6 +1,7 @@
 """Drive a conversation with a model, one step at a time: budget, retries, fallbacks, questions."""
 
 from collections.abc import Callable
+from math import ceil
 
 from ...errors import NodeError
 from ...lang.ir import Agent, Fallback, Field, Json, JsonObject
@@ -104,7 +105,7 @@ def talk(
         replies=tuple(state.replies),
         resumed=state.resumed,
         cost_left=budget.left(here.run, "cost_usd"),
-        tokens_left=None if tokens_left is None else int(tokens_left),
+        tokens_left=None if tokens_left is None else ceil(tokens_left),
     )
     labels = [tag * (tag not in ("agent", "route")), turn.label if turn else ""]
     here.start(tag, work, " ".join(filter(None, labels)), inline)
@@ -131,9 +132,13 @@ def _absorb(here: Here, state: Talk, outcome: Outcome) -> None:
         )
 
 
-def _collect_replies(here: Here, state: Talk) -> None:
+def _own_questions(here: Here) -> list[Posted]:
     place = (here.visit.node, here.branch.id)
-    own = [posted for posted in here.run.state.posted if (posted.node, posted.branch) == place]
+    return [posted for posted in here.run.state.posted if (posted.node, posted.branch) == place]
+
+
+def _collect_replies(here: Here, state: Talk) -> None:
+    own = _own_questions(here)
     if state.turn and state.turn.next == "replies" and not all(p.answered for p in own):
         raise Waiting("person")
     for posted in own:
@@ -166,6 +171,9 @@ def _recover(here: Here, state: Talk, failure: Failure, role: Role) -> bool:
         if number > state.route and _serves(here, route, failure):
             here.emit("model_fallback", **said, route=route.name, skipped=route.skip)
             state.route, state.turn, state.answers, state.output = number, None, None, None
+            state.replies = []
+            for posted in () if route.skip else _own_questions(here):
+                posted.delivered = False  # the next model has heard none of the answers
             if route.skip:
                 fields = here.run.program.schemas.get(
                     node.output, [Field(name="text", type="string")]

@@ -35,9 +35,8 @@ def run_tool(here: Here, node: Tool) -> JsonObject:
             repeatable = (node.idempotent or node.postcondition) and repeats < MAX_REPEATS
             if error.code != OUTCOME_UNKNOWN or not repeatable:
                 raise
-            # The postcondition is asked again before anything else is run.
             here.visit.progress["repeats"] = repeats + 1
-            here.visit.results.pop("check", None)
+            here.visit.forget_last_check()
             here.emit(
                 "node_recovery",
                 code=error.code,
@@ -67,7 +66,7 @@ def _command(
 def _verified(here: Here, node: Tool) -> JsonObject:
     outputs: dict[str, JsonObject] = {}
     for rung, tag, output in _rungs(here, node):
-        outputs[rung] = output
+        outputs[rung], here.visit.progress["last check"] = output, tag
         check = _command(here, node, tag, "postcondition")
         if check.exit and check.exit.code == 0:
             here.emit("node_verified_action", rung=rung, postcondition_met=True, policy=node.policy)
