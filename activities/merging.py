@@ -45,13 +45,11 @@ def merged_commit(git: Git, head: str, strategy: str, message: str, squashed: st
         raise GitError(f"unknown merge strategy '{strategy}' (use squash or merge)")
     if not git.find("var", "GIT_COMMITTER_IDENT"):
         git = git.as_person(*git("log", "-1", "--format=%an%n%ae", head).split("\n"))
-    ours, theirs = tip, head
+    ours = tip
     if squashed:
-        # A squash records no ancestry, and an amended commit has lost it. These throwaway commits
-        # have it, so only newer work is merged.
+        # A squash records no ancestry. This throwaway commit does, so only newer work is merged.
         ours = git("commit-tree", f"{tip}^{{tree}}", "-p", tip, "-p", squashed, "-m", "Squashed")
-        theirs = git("commit-tree", f"{head}^{{tree}}", "-p", head, "-p", squashed, "-m", "Since")
-    tree = _merged_tree(git, ours, theirs)
+    tree = _merged_tree(git, ours, head)
     if tree == git("rev-parse", f"{tip}^{{tree}}"):
         return tip
     signing = ["-S"] if git.find("config", "--bool", "commit.gpgsign") == "true" else []

@@ -264,15 +264,14 @@ def _bring_home(
     strategy = options.strategy or work.strategy or "squash"
     tip = target if target == "HEAD" else f"refs/heads/{target}"
     landings, earlier = ledger.landings, work.merged or {}
-    if not landings and earlier.get("merged_commit"):  # by the run that this one is a fork of
+    if not landings and earlier.get("merge_status") == "merged":  # before this run was forked
         landings = [(earlier["final_commit"], earlier["merged_commit"])]
     landed = {old: commit for old, commit in landings if git.contains(tip, commit)}
     try:
         if not (commit := landed.get(head)):
             # A parent run may well have unfinished work, and git refuses to overwrite any of it.
             merging.check_ready(git, target, clean=target != "HEAD")
-            last = next(reversed(landed), "")
-            squashed = last if last and not git.contains(head, landed[last]) else ""
+            squashed = next((old for old in reversed(landed) if git.contains(head, old)), "")
             commit = merging.merged_commit(git, head, strategy, message, squashed)
             ledger.landings.append((head, commit))
             ledger.save()

@@ -242,8 +242,9 @@ class Run:
                 f"run {self.id} has no open review gate, and a decision stands once it is given; "
                 "resume without it, or `iterion fork` at the gate to be asked again"
             )
-        if answers and gates and not gate and status in STOPS[1:]:  # a question outlasts a stop
-            await self._move_on(execution, options, answers, gate_to_answer(gates, "")["id"])
+        # A question outlasts a stop. One that is answered at a prompt resumes nothing.
+        if answers and gates and status in STOPS[1:] and not options.as_launched:
+            await self._move_on(execution, options, answers, gate_to_answer(gates, gate)["id"])
             await self.resume(options)
             return True
         try:

@@ -43,13 +43,15 @@ _LONGEST_NAME = 64
 class _Connection:
     """The SDK's client must be opened and closed by one task, so it has a task of its own."""
 
-    def __init__(self, plan: Plan, name: str, server: McpServer) -> None:
+    def __init__(self, key: tuple[object, ...], plan: Plan, name: str, server: McpServer) -> None:
+        self._key = key
         self.log = plan.private / f"mcp-{run_folder_name(name)}.log"
         self.ready: asyncio.Future[tuple[mcp.Client, list[types.Tool]]] = asyncio.Future()
         self.run_id, self.written = plan.run_id, plan.program.mcp_servers[name]
         self.users, self.used = 0, asyncio.Event()
         self.used_at = self.asked_at = 0.0
         self.task = asyncio.create_task(self._serve(plan, server))
+        self.task.add_done_callback(lambda _: connections.pop((self,), None))
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -77,12 +79,12 @@ class _Connection:
                 starting.reschedule(None)
                 self.ready.set_result((client, tools))
                 await self._until_idle()
-                self.forget()
+                self._retire()
         except Exception as error:
             if not self.ready.done():
                 self.ready.set_exception(error)
         finally:
-            self.forget()
+            self._retire()
             self.ready.cancel()
 
     async def _until_idle(self) -> None:
@@ -92,13 +94,16 @@ class _Connection:
                 await asyncio.wait_for(self.used.wait(), IDLE_SECONDS)
 
     async def close(self) -> None:
-        self.forget()
-        self.task.cancel()
+        if self._retire():  # a second cancellation would cut the server's shutdown short
+            self.task.cancel()
         await asyncio.wait([self.task])
 
-    def forget(self) -> None:
-        for key in [key for key, connection in connections.items() if connection is self]:
-            del connections[key]
+    def _retire(self) -> bool:
+        """No call finds it any more, but until its server has gone another run can wait for it."""
+        if connections.get(self._key) is not self:
+            return False
+        connections[(self,)] = connections.pop(self._key)
+        return True
 
 
 async def tools_of(plan: Plan, sandbox: Sandbox | None, server: str) -> dict[str, Tool]:
@@ -115,7 +120,7 @@ async def _connected(
     server = await asyncio.to_thread(_as_started, plan, sandbox, written)
     key = (plan.private, plan.work_dir, name, server.model_dump_json())
     if not isinstance(connection := connections.get(key), _Connection):
-        connection = connections[key] = _Connection(plan, name, server)
+        connection = connections[key] = _Connection(key, plan, name, server)
     with connection.in_use():
         try:
             client, tools = await asyncio.shield(connection.ready)

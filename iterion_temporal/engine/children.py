@@ -35,7 +35,8 @@ def tell_child(
     if (child.edited or unvouched) and isinstance(node, Subbot) and action not in _ENDING:
         program = program_of_child(run.program, node)
     if action in ("answer", "resume"):
-        child.report.status, child.report.failure = "running", None
+        if action == "resume" or child.report.status == "paused_waiting_human":
+            child.report.status, child.report.failure = "running", None
         child.report.gates = [other for other in child.report.gates if other.id != gate]
     run.effects.append(
         TellChild(child.report.run_id, child.orders, action, child.ceilings, gate, answers, program)

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from ..errors import NodeError
-from ..lang.ir import Agent, Human, JsonObject, Router, Subbot, Tool
+from ..lang.ir import Agent, Human, JsonObject, Node, Router, Subbot, Tool
 from .halting import discard, interrupt, is_quiet
 from .here import Here
 from .routing import cross
@@ -21,17 +21,18 @@ def split(here: Here, edges: list[int], items: list[JsonObject] | None = None) -
     targets = [run.program.edges[index].target for index in edges]
     join = run.graph.joins.of(targets)
 
-    def writes(name: str) -> bool:
-        if isinstance(node := run.program.nodes[name], Agent):
-            return node.name in run.setup.writers
-        if isinstance(node, Human):  # it merges the worktree, which must stay as it was shown
-            return node.interaction == "review" and run.setup.worktree is not None
-        return (isinstance(node, Tool) and not node.parallel_safe) or (
-            isinstance(node, Subbot) and not node.isolated
-        )
-
     stops = {join, *branch.ends_at}
-    writing = [any(map(writes, run.graph.reached(target, stops))) for target in targets]
+    reached = [[run.program.nodes[name] for name in run.graph.reached(t, stops)] for t in targets]
+    reviewed = any(_is_review(run, node) for nodes in reached for node in nodes)
+
+    def writes(node: Node) -> bool:
+        if isinstance(node, Agent):
+            return node.name in run.setup.writers
+        if isinstance(node, Subbot):
+            return not node.isolated or (node.auto_merge and reviewed)
+        return (isinstance(node, Tool) and not node.parallel_safe) or _is_review(run, node)
+
+    writing = [any(map(writes, nodes)) for nodes in reached]
     _forget_inner_loops(run, branch, targets, join)
     # Where several branches may be at this router at once, only their own ids tell lanes apart.
     prefix = f"{branch.id}/" * _may_have_a_twin(run, branch) + f"branch_{router}_"
@@ -53,6 +54,11 @@ def split(here: Here, edges: list[int], items: list[JsonObject] | None = None) -
             for n, x in enumerate(items)
         ]
     branch.fan_out = FanOut(join=join, lanes=lanes, queued=list(range(len(lanes))))
+
+
+def _is_review(run: Run, node: Node) -> bool:
+    """It merges the worktree, which must stay as it was shown."""
+    return isinstance(node, Human) and node.interaction == "review" and bool(run.setup.worktree)
 
 
 def _forget_inner_loops(run: Run, branch: Branch, targets: list[str], join: str) -> None:

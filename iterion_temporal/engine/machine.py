@@ -66,6 +66,7 @@ class Machine(Run):
             gates=list(state.gates.values()),
             spend=state.spend.model_copy(),
             output=state.output if state.status == "finished" else {},
+            approved=None if state.setup and state.setup.worktree else state.approved,
             merges=merges if state.status == "finished" else [],
             failure=state.halt.failure if state.halt and state.status != "running" else None,
         )

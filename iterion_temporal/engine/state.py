@@ -95,6 +95,7 @@ class Report(Record):
     gates: list[Gate] = []
     spend: Spend = Spend()
     output: JsonObject = {}
+    approved: bool | None = None  # if it worked in its parent's folder
     merges: list[JsonObject] = []  # what became of its commits, and of its own sub-bots'
     failure: Failure | None = None
 
@@ -228,5 +229,6 @@ class RunState(Record):
     warned: list[str] = []
     nodes_without_effect: int = 0
     merge: JsonObject | None = None
+    approved: bool | None = None  # the last decision of a review gate on this folder's work
     subbot_merges: list[JsonObject] = []  # for a parent
     output: JsonObject = {}  # of the whole run, for a parent

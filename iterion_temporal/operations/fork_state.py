@@ -7,12 +7,13 @@ far as they ever got: their work does not depend on the visit, and must not be d
 from dataclasses import dataclass
 
 from ..engine.machine import Machine
-from ..engine.state import TRUNK, Branch, FanOut, Halt, Lane, Results, Talk
+from ..engine.state import TRUNK, Halt, Talk
 from ..engine.state import Visit as Arrival
 from ..errors import IterionError
 from ..history import Execution
-from ..lang.ir import Emit, JsonObject, Wait
+from ..lang.ir import JsonObject, Wait
 from ..launching import nonce
+from .fork_siblings import Siblings, Waits
 from .replaying import copy_of, watch_replay
 from .visits import Visit
 
@@ -36,9 +37,10 @@ async def rewind_to(
     for parent in list(witness.awaited):
         witness.keep_fan_out(left, parent)
     branch = machine.state.branches[visit.branch]
-    for child in list(machine.lineage(branch))[:-1]:
+    siblings = Siblings(machine, witness.waits, with_writers=not old_code)
+    for child in reversed(list(machine.lineage(branch))[:-1]):
         if late := witness.late.get(child.parent):
-            _adopt_siblings(machine, late, child, with_writers=not old_code)
+            siblings.adopt(late, child)
     _make_fresh(machine)
     if turn == -1:
         turn = max(witness.talks, default=0)
@@ -59,6 +61,7 @@ class _Witness:
         self.early: Machine | None = None
         self.late: dict[str, Machine] = {}  # branch -> the engine as its fan-out ended
         self.awaited: set[str] = set()
+        self.waits: Waits = {}
         self.talks: dict[int, Talk] = {}  # by the number of calls made
 
     @property
@@ -76,6 +79,11 @@ class _Witness:
                     self._calls = machine.launch.fork_anchor.get("turn_index", 0)
                 self.talks[self._calls] = Talk(turn=talk.turn, route=talk.route)
             self._calls += event["type"] == "usage_recorded"
+        if event["type"] == "node_started" and self.awaited:
+            other = machine.state.branches.get(event.get("branch_id", TRUNK))
+            if other and isinstance(node := machine.program.nodes[event["node_id"]], Wait):
+                waits = self.waits.setdefault(other.id, {})
+                waits.setdefault(node.event, other.model_copy(deep=True))
         if event["type"] == "join_ready" and (id := event.get("branch_id", TRUNK)) in self.awaited:
             self.keep_fan_out(machine, id)
 
@@ -83,69 +91,6 @@ class _Witness:
         self.awaited.remove(parent)
         if self.early and machine.program == self.early.program:
             self.late[parent] = copy_of(machine)
-
-
-def _adopt_siblings(machine: Machine, late: Machine, own: Branch, with_writers: bool) -> None:
-    branches, ended = machine.state.branches, late.state.branches.get(own.parent)
-    fan_out, later = branches[own.parent].fan_out, ended and ended.fan_out
-    if not fan_out or not later:
-        return
-    done = {
-        index: [lane.results] if lane.results else [m.results for m in _members(late, lane)]
-        for index, lane in enumerate(later.lanes)
-        if lane.results or index in later.live
-    }
-    lanes = enumerate(later.lanes)
-    again = {i for i, lane in lanes if lane.id == own.id or (lane.writes and not with_writers)}
-    for index in sorted(done.keys() - _with_followers(machine, later, done, again)):
-        lane = later.lanes[index]
-        if index in fan_out.live:
-            for member in machine.subtree(branches[lane.id]):
-                del branches[member.id]
-        fan_out.lanes[index] = lane
-        fan_out.queued = [other for other in fan_out.queued if other != index]
-        fan_out.live = [other for other in fan_out.live if other != index]
-        members = _members(late, lane)
-        fan_out.live += [index] * bool(members)
-        branches.update({member.id: member for member in members})
-        for results in done[index]:
-            _adopt_counters(machine, late, results)
-
-
-def _members(machine: Machine, lane: Lane) -> list[Branch]:
-    return [] if lane.results else machine.subtree(machine.state.branches[lane.id])
-
-
-def _with_followers(
-    machine: Machine, fan_out: FanOut, done: dict[int, list[Results]], again: set[int]
-) -> set[int]:
-    """The lanes that run `again`, and those that depend on them or have heard their events."""
-
-    def events(index: int, kind: type[Emit | Wait]) -> set[str]:
-        nodes = (machine.program.nodes[n] for r in done.get(index, ()) for n in r.outputs)
-        return {n.event for n in nodes if isinstance(n, kind)} - machine.state.emitted.keys()
-
-    heard, latest = {index: events(index, Wait) for index in done}, again
-    while latest:
-        said = {event for index in latest for event in events(index, Emit)}
-        latest = {
-            index
-            for index in done.keys() - again
-            if heard[index] & said or latest.intersection(fan_out.lanes[index].after)
-        }
-        again = again | latest
-    return again
-
-
-def _adopt_counters(machine: Machine, late: Machine, results: Results) -> None:
-    state = machine.state
-    for name in results.outputs:
-        for mine, theirs in (state.turns, late.state.turns), (state.versions, late.state.versions):
-            mine.update({name: theirs[name]} if name in theirs else {})
-        if (
-            node := machine.program.nodes[name]
-        ).kind == "emit" and node.event in late.state.emitted:
-            state.emitted[node.event] = late.state.emitted[node.event]
 
 
 def _make_fresh(machine: Machine) -> None:

@@ -131,9 +131,11 @@ def test_personal_data_is_kept_from_the_model_and_put_back(iterion, models):
     assert run["outputs"]["show"]["text"] == "Write to zoé@example.org"
 
 
-def test_a_question_can_still_be_answered_after_the_wait_for_it_has_timed_out(iterion, models):
+@pytest.mark.parametrize("file", ["main.bot", "child.bot"])
+def test_a_question_can_be_answered_after_the_wait_for_it_has_timed_out(iterion, models, file):
     asking = f'agent work:\n  model: "{CLAUDE}"\n  interaction: async\n'
-    iterion.write("main.bot", chain(asking, 'await_answers replies:\n  timeout: "1s"\n'))
+    iterion.write("main.bot", chain('subbot replies:\n  source: "child.bot"\n'))
+    iterion.write(file, chain(asking, 'await_answers replies:\n  timeout: "1s"\n'))
     models.load({"": [call("ask_user_async", question="Colour?"), DONE]})
     run_id = iterion("run", "main.bot", "--json").json["run_id"]
     until(lambda: iterion.status(run_id) == "failed_resumable")

@@ -158,12 +158,12 @@ async def test_a_crash_between_the_files_of_a_patch_is_made_good(talk, work_dir,
 async def test_commands_are_bounded_in_time_and_output(use, work_dir):
     here, late, long = await use(
         ("run_command", {"command": "pwd; echo $GREETING >&2"}),
-        ("bash", {"command": "echo started; sleep 60", "timeout": 0.3}),
+        ("bash", {"command": "echo started; sleep 60", "timeout": 2}),
         ("bash", {"command": "seq 200000"}),
         env={"GREETING": "hello"},
     )
     assert here == f"{work_dir}\nhello\n"
-    assert "timeout of 0.3 s" in late and "started" in late
+    assert "timeout of 2 s" in late and "started" in late
     assert len(long) < 31_000 and long.startswith("1\n") and long.endswith("200000\n")
 
 

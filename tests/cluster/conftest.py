@@ -56,7 +56,8 @@ def s3_env(operator):
     weed = install("seaweedfs", "4.18", "weed")
     names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3")
              for kind in ("", ".grpc")]  # fmt: skip
-    ports = {name: usable_port() for name in names}
+    distinct = {usable_port() for _ in range(2 * len(names))}
+    ports = dict(zip(names, distinct, strict=False))
     env = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "only-for-this-test"}
     options = ["-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.peers=none", "-s3"]
     options += ["-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-s3.port.iceberg=0"]

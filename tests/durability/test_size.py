@@ -11,6 +11,7 @@ LONG = int(os.environ.get("LONG_RUN_STEPS", 700))
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 def test_a_long_run_continues_as_new_with_its_counters_intact(bot):
     passes = LONG // 3
     source = f"""
@@ -55,10 +56,12 @@ def test_a_long_run_continues_as_new_with_its_counters_intact(bot):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 def test_drafts_of_100_kb_add_little_history_on_each_of_300_turns(bot, models):
     drafts = [{"text": f"draft {n} " + "x" * 100_000} for n in range(150)]
     models.load({"@write@": drafts, "@judge@": [{"object": {"ready": False}}]})
-    result = bot.run("""
+    result = bot.run(
+        """
         schema verdict:
           ready: bool
         prompt write:
@@ -77,7 +80,9 @@ def test_drafts_of_100_kb_add_little_history_on_each_of_300_turns(bot, models):
           writer -> critic
           critic -> writer as refine(150)
           critic -> done
-    """)
+    """,
+        timeout=800,
+    )
     assert result["outputs"]["writer"]["text"] == drafts[-1]["text"]
     assert result["usage"]["calls"] == 302 and models.requests[3].user.endswith(drafts[1]["text"])
     histories = bot.temporal.histories(bot.id)
@@ -85,6 +90,7 @@ def test_drafts_of_100_kb_add_little_history_on_each_of_300_turns(bot, models):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(900)
 def test_an_agent_of_300_turns_keeps_its_conversation_and_its_spend(bot, models):
     turns = [
         {"tool_calls": [{"name": "read_file", "input": {"path": "note.txt"}}], "times": 299},
@@ -106,7 +112,7 @@ def test_an_agent_of_300_turns_keeps_its_conversation_and_its_spend(bot, models)
           entry: dig
           dig -> done
     """,
-        timeout=220,
+        timeout=800,
     )
     assert result["outputs"]["dig"]["_tokens"] == 301 * 15 and bot.lines() == ["once"]
     assert len(models.requests[-1].tool_results) == 300

@@ -140,7 +140,8 @@ def test_find_read_answer_and_resume(iterion, ui):
     iterion.json("run", "release.bot", "--run-id", run_id)
     query = quote("IterionGates>0 AND ExecutionStatus='Running'")
     link = ui.page.get_by_role("link", name=run_id)
-    until(lambda: iterion.json("inspect", "--status=paused_waiting_human", "--bot=release"))
+    waiting = ("inspect", "--status=paused_waiting_human", "--bot=release")
+    until(lambda: run_id in [row["id"] for row in iterion.json(*waiting)])
     ui.page.goto(f"{ui.address}?query={query}")
     expect(link).to_be_visible()
     ui.page.goto(f"{ui.address}?query={query.replace('%3E', '%20%3E%20')}")  # as the manual has it

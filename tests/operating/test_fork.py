@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from harness import until
 from operated import HOSTILE, RELEASE, git, make_repository, new_id
-from small_bots import logged
+from small_bots import logged, tool
 from temporal_side import temporal
 
 CODING = """
@@ -135,6 +135,8 @@ HEARD = """
     emit say:
       event: "said"
       with { word: "{{outputs.ask.word}}" }
+    tool pay:
+      command: `echo paid >> log`
     wait hear:
       event: "said"
       timeout: "5m"
@@ -145,7 +147,8 @@ HEARD = """
     workflow main:
       entry: split
       split -> ask
-      split -> hear
+      split -> pay
+      pay -> hear
       ask -> say
       say -> join
       hear -> join
@@ -162,3 +165,19 @@ def test_a_branch_that_had_heard_the_forked_one_waits_for_it_again(iterion):
     assert iterion.json("resume", *fork, "--answer", "word=new")["outputs"]["join"] == {
         "word": "new"
     }
+    assert logged(iterion.project) == ["paid"]
+
+
+def test_a_fork_s_writers_still_take_turns(iterion):
+    def writer(name, end):
+        return tool(name, f"echo {name}+ >> log; sleep 0.3; echo {name}- >> log; {end}")
+
+    join = 'compute join:\n  await: wait_all\n  expr:\n    n: "1"\n'
+    edges = "".join(f"  split -> {name}\n  {name} -> join\n" for name in "ab")
+    flow = f"router split:\n  mode: fan_out_all\nworkflow w:\n  entry: split\n{edges}  join -> done"
+    iterion.write("turns.bot", writer("a", "true") + writer("b", "test -e go") + join + flow)
+    failed = iterion("run", "turns.bot", "--json").json["run_id"]
+    iterion.write("go", "")
+    fork = iterion.json("fork", "--run-id", failed, "--node", "a")["new_run_id"]
+    iterion.json("resume", "--run-id", fork)
+    assert logged(iterion.project) == ["a+", "a-", "b+", "b-"] * 2

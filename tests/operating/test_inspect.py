@@ -85,7 +85,7 @@ def test_a_model_call_that_is_retried_shows_its_attempt_and_error(iterion, model
     iterion.write("asking.bot", ASKING)
     run = ("--run-id", new_id("retry"))
     iterion.json("run", "asking.bot", "--detach", *run)
-    text = until(lambda: "attempt" in (out := iterion("inspect", *run).stdout) and out)
+    text = until(lambda: "last error" in (out := iterion("inspect", *run).stdout) and out)
     assert "ask: attempt 2; last error:" in text and "slow down" in text
     iterion.json("cancel", *run)
 

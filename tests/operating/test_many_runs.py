@@ -50,9 +50,9 @@ def start(iterion, *modes):
     assert iterion.spawn([sys.executable, "-c", START, *ids]).result().code == 0
 
     def settled():
-        return {row["status"] for row in iterion.json("inspect", "--bot", bot)} - {"running"}
+        return [row for row in iterion.json("inspect", "--bot", bot) if row["status"] != "running"]
 
-    until(lambda: len(settled()) == 3)
+    until(lambda: len(settled()) == len(ids))
     return bot, ids
 
 

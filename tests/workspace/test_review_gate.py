@@ -5,6 +5,8 @@ from operated import git, make_repository
 from small_bots import chain, tool
 
 APPROVE = "--answer=__review_action=approve_merge"
+REJECT = "--answer=__review_action=request_changes"
+VERDICT = "schema verdict:\n  decision: string\n"
 BESIDE = """
 router split:
   mode: fan_out_all
@@ -27,8 +29,8 @@ def gate(name="gate"):
     return f"human {name}:\n  interaction: review\n  {model}\n  output: verdict\n"
 
 
-def commit(name, more="", file="f"):
-    return tool(name, f"echo {name} > {file} && git add -A && git commit -qm {name} {more}")
+def commit(name, file="f"):
+    return tool(name, f"echo {name} > {file} && git add -A && git commit -qm {name}")
 
 
 @pytest.fixture
@@ -38,7 +40,7 @@ def start(iterion, models):
     models.load({"": [{"object": turn}]})
 
     def run(source):
-        iterion.write("main.bot", f"schema verdict:\n  decision: string\n{source}")
+        iterion.write("main.bot", VERDICT + source)
         make_repository(iterion)
         return ("--run-id", iterion.json("run", "main.bot")["run_id"])
 
@@ -51,7 +53,7 @@ def merged(iterion):
 
 def test_work_that_was_turned_down_is_not_merged_at_the_end(iterion, start):
     run = start(chain(commit("one"), gate()))
-    result = iterion.json("resume", *run, "--answer=__review_action=request_changes")
+    result = iterion.json("resume", *run, REJECT)
     assert (result["status"], result["merge"]["merge_status"]) == ("finished", "pending")
     assert git(iterion, "log", "--format=%s") == "first"
 
@@ -63,16 +65,31 @@ def test_a_bad_strategy_or_a_change_of_mind_merges_nothing(iterion, start):
     stray = iterion.write("stray", "")
     assert iterion("resume", *run, APPROVE, "--json").json["status"] == "failed_resumable"
     stray.unlink()
-    refused = iterion("resume", *run, "--answer=__review_action=request_changes")
+    refused = iterion("resume", *run, REJECT)
     assert "no open review gate" in refused.stderr
     assert git(iterion, "log", "--format=%s") == "first"
 
 
-def test_an_amended_commit_merges_over_its_approved_form(iterion, start):
-    run = start(chain(commit("one"), gate(), commit("two", "--amend"), gate("second")))
+def test_work_begun_from_the_base_again_takes_nothing_approved_away(iterion, start):
+    back = tool("back", "git checkout -q --detach HEAD~1")
+    run = start(chain(commit("one"), gate(), back, commit("two", file="g"), gate("second")))
     iterion.json("resume", *run, APPROVE)
-    assert iterion.json("resume", *run, APPROVE)["status"] == "finished"
-    assert merged(iterion) == "two"
+    iterion.json("resume", *run, APPROVE)
+    assert git(iterion, "ls-files").split() == ["f", "g", "main.bot"]
+
+
+def test_what_a_sub_bot_s_gate_turned_down_is_not_merged_by_its_parent(iterion, start):
+    iterion.write("child.bot", VERDICT + chain(commit("one"), gate()))
+    run = start(chain('subbot helper:\n  source: "child.bot"\n'))
+    assert iterion.json("resume", *run, REJECT)["merge"]["merge_status"] == "pending"
+
+
+def test_nor_by_a_fork_in_the_branch_beside_the_gate(iterion, start):
+    other = tool("other", "true;") + "  parallel_safe: true\n"
+    run = start(commit("first") + gate() + other + BESIDE)
+    iterion.json("resume", *run, REJECT)
+    fork = iterion.json("fork", *run, "--node", "other")["new_run_id"]
+    assert iterion.json("resume", "--run-id", fork)["merge"]["merge_status"] == "pending"
 
 
 def test_a_fork_knows_what_a_gate_has_merged(iterion, start):
@@ -86,7 +103,12 @@ def test_a_fork_knows_what_a_gate_has_merged(iterion, start):
     assert merged(iterion) == "two"
 
 
-def test_no_branch_commits_behind_the_reviewer_s_back(iterion, start):
-    run = start(commit("first") + gate() + commit("other", file="unseen") + BESIDE)
+@pytest.mark.parametrize("in_a_sub_bot", [False, True])
+def test_no_branch_commits_behind_the_reviewer_s_back(iterion, start, in_a_sub_bot):
+    other = commit("other", file="unseen")
+    if in_a_sub_bot:
+        iterion.write("child.bot", chain(other))
+        other = 'subbot other:\n  source: "child.bot"\n  isolated: true\n  auto_merge: true\n'
+    run = start(commit("first") + gate() + other + BESIDE)
     assert iterion.json("resume", *run, APPROVE)["merge"]["merge_status"] == "pending"
-    assert git(iterion, "ls-files").split() == ["f", "main.bot"]
+    assert merged(iterion) == "first" and "unseen" not in git(iterion, "ls-files")

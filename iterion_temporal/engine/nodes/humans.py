@@ -119,7 +119,7 @@ def _ask_reviewer(
 
 
 def _conclude(here: Here, node: Human, verdict: JsonObject, answers: JsonObject) -> JsonObject:
-    approved = answers[_ACTION] != "request_changes"
+    approved = here.run.state.approved = answers[_ACTION] != "request_changes"
     output: JsonObject = {key: verdict[key] for key in ("confidence", "blockers") if key in verdict}
     output["decision"] = "approved" if approved else "changes_requested"
     if here.first_time("verdict"):
@@ -134,6 +134,4 @@ def _conclude(here: Here, node: Human, verdict: JsonObject, answers: JsonObject)
         )
         here.run.state.merge = merge = here.perform("merge", lambda: work, "merge").output or {}
         here.emit("review_merged", **merge)
-    elif here.run.setup.worktree:  # so that the run's end does not merge what was turned down
-        here.run.state.merge = here.run.state.merge or {"merge_status": "skipped"}
     return output

@@ -88,7 +88,9 @@ def run_end(here: Here, node: End) -> JsonObject:
     if node.kind == "done" and here.branch.id == TRUNK:
         run.state.output = _result(here)
         if run.setup.worktree:
-            work = Merge(kind="merge", final=True, merged=run.state.merge)
+            # A gate's word is the last: what it has not merged stays on the run's branch.
+            held = {"merge_status": "skipped"} if run.state.approved is False else None
+            work = Merge(kind="merge", final=True, merged=run.state.merge or held)
             run.state.merge = here.perform("merge", lambda: work, "merge").output
     return {"message": as_text(preview_of(message))}
 

@@ -20,6 +20,8 @@ def run_subbot(here: Here, node: Subbot) -> JsonObject:
     report = child.report
     if report.status == "finished":
         _mirror_gates(here, report)
+        if report.approved is not None:
+            run.state.approved = report.approved
         _take_in_merges(here, report)
         visit.child = None
         return {k: v for k, v in report.output.items() if k not in ("_tokens", "_cost_usd")}
