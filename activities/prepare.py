@@ -10,15 +10,16 @@ from temporalio import activity
 from iterion_temporal.attachments import attach
 from iterion_temporal.connection import run_url
 from iterion_temporal.contracts import Preparation, Prepared, plain
-from iterion_temporal.engine.setup import Setup, Worktree
+from iterion_temporal.engine.setup import Launch, Setup, Worktree
 from iterion_temporal.engine.steps import NO_ENVIRONMENT, Failure, Note
 from iterion_temporal.engine.values import INLINE_BYTES, restore, shrink
 from iterion_temporal.errors import IterionError, NodeError
+from iterion_temporal.lang.ir import JsonObject
 from iterion_temporal.launches import Environment
 from iterion_temporal.preflight import Resolved, folders_for, preflight
 from iterion_temporal.sandboxing import sandbox_for, secret_paths
 from iterion_temporal.secrets import Secrets, check_sinks, placeholder
-from iterion_temporal.store import run_folder_name
+from iterion_temporal.store import Store, run_folder_name
 
 from .context import Plan
 from .furnishing import furnish
@@ -97,10 +98,7 @@ async def _set_up(
         notes += [Note(type="warning", data={"message": message}) for message in warnings]
     work_dir = Path(folders["PROJECT_DIR"])
     laid_out = previous.attachments if previous else {}
-    bundled = {name for name, each in launch.program.attachments.items() if each.bundled}
-    if request.is_subbot and bundled - laid_out.keys():  # no command has read these for it
-        attached = await asyncio.to_thread(attach, launch.program, {}, store.blobs)
-        launch = launch.model_copy(update={"attachments": attached})
+    launch = await _with_bundled(store, launch, laid_out)
     attachments = await furnish(store, run_id, launch, work_dir, folders, notes) | laid_out
     sandboxed = sandbox_for(launch, None, env) is not None
     files = secret_paths(
@@ -140,6 +138,17 @@ async def _set_up(
     if not (previous or request.is_subbot) and any(bot.mcp_servers for bot in bots):
         await _check_tools(plan, environment)
     return plan.setup
+
+
+async def _with_bundled(store: Store, launch: Launch, laid_out: JsonObject) -> Launch:
+    """With the bundle's attachments that no command has read: a sub-bot's, or an edit's."""
+    known = laid_out.keys() | launch.attachments.keys()
+    declared = launch.program.attachments.items()
+    if not (missing := {name: a for name, a in declared if a.bundled and name not in known}):
+        return launch
+    program = launch.program.model_copy(update={"attachments": missing})
+    attached = await asyncio.to_thread(attach, program, {}, store.blobs)
+    return launch.model_copy(update={"attachments": launch.attachments | attached})
 
 
 async def _check_tools(plan: Plan, environment: Environment) -> None:

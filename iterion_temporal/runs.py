@@ -362,9 +362,8 @@ class Run:
         await self.wait()
         # Winding up closes a gate, and it opens again under another id.
         now = (await self.execution()).summary.gates
-        same = [g for g in now if g["id"] == seen["id"]] or [
-            g for g in now if g == seen | {"id": g["id"]}
-        ]
+        alike = [g for g in now if g == seen | {"id": g["id"]}]
+        same = [g for g in now if g["id"] == seen["id"]] or alike
         return len(same) == 1 and await self.resume(options, answers=answers, gate=same[0]["id"])
 
     async def _call(self, call: Callable[[], Awaitable[T]]) -> T:
